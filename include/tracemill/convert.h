@@ -1,0 +1,22 @@
+/* Writing a trace in another format. */
+#ifndef TRACEMILL_CONVERT_H
+#define TRACEMILL_CONVERT_H
+
+#include "tracemill/trace.h"
+
+struct tm_convert_opts {
+	size_t size;             /**< sizeof(struct tm_convert_opts) */
+	const char *to;          /**< "parquet" (the default), "csv" or "jsonl" */
+	const char *compression; /**< Parquet: "zstd" (the default), "snappy", "lz4", "gzip", "none" */
+	const char *const *columns; /**< as in struct tm_table_opts */
+	bool force;                 /**< replace what is at the output's name */
+};
+
+/**
+ * Write the selected events to @path, in bounded memory. Nothing appears there unless all is
+ * written. "-" is standard output, for the formats that are one file.
+ */
+TM_API TM_MUST_CHECK int tm_trace_convert(const struct tm_trace *trace, const char *path,
+                                          const struct tm_convert_opts *opts, struct tm_error *err);
+
+#endif

@@ -1,0 +1,234 @@
+#include "base/output.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+
+int tm_write_all(int fd, const char *name, const void *data, size_t len,
+                 struct tm_progress *progress, struct tm_error *err)
+{
+	for (size_t done = 0; done < len;) {
+		ssize_t put = write(fd, (const char *)data + done, len - done);
+
+		if (put < 0 && errno != EINTR)
+			return tm_fail_errno(err, "cannot write %s", name);
+		done += put > 0 ? (size_t)put : 0;
+		if (done < len && progress)
+			TM_TRY(tm_progress_interrupted(progress, err));
+	}
+	return 0;
+}
+
+int tm_temporary_file(int *ret, struct tm_error *err)
+{
+	const char *folder = secure_getenv("TMPDIR");
+	char path[PATH_MAX];
+
+	folder = folder && *folder ? folder : "/var/tmp";
+	snprintf(path, sizeof(path), "%s/tracemill-XXXXXX", folder);
+	*ret = mkostemp(path, O_CLOEXEC);
+	if (*ret < 0)
+		return tm_fail_errno(err, "cannot make a temporary file in %s (see TMPDIR)", folder);
+	unlink(path);
+	return 0;
+}
+
+static const char *next_name(DIR *dir)
+{
+	for (const struct dirent *entry; (entry = readdir(dir));)
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+			return entry->d_name;
+	return NULL;
+}
+
+static DIR *list(int at, const char *path)
+{
+	int fd = openat(at, path, FOLDER_FLAGS);
+	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+
+	if (!dir && fd >= 0)
+		close(fd);
+	return dir;
+}
+
+static int refuse_existing(const char *path, struct tm_error *err)
+{
+	errno = EEXIST;
+	return tm_fail_errno(err, "%s is not replaced without --force", path);
+}
+
+/* Name a draft in the folder that the first @len bytes of the output's path lead to. */
+static int name_draft(struct tm_output *output, size_t len, struct tm_error *err)
+{
+	uint64_t noise;
+
+	if (getrandom(&noise, sizeof(noise), 0) != sizeof(noise))
+		return tm_fail_errno(err, "cannot name a draft of %s", output->path);
+	if (asprintf(&output->draft, "%.*s%s.tracemill-%016" PRIx64, (int)len, output->path,
+	             len && output->path[len - 1] != '/' ? "/" : "", noise) >= 0)
+		return 0;
+	output->draft = NULL;
+	return tm_fail_memory(err);
+}
+
+static size_t parent_length(const char *path)
+{
+	size_t len = strlen(path);
+
+	while (len && path[len - 1] == '/')
+		len--;
+	while (len && path[len - 1] != '/')
+		len--;
+	return len;
+}
+
+static int start(struct tm_output *output, const char *path, bool force, struct tm_error *err)
+{
+	*output = (struct tm_output){.path = strdup(path), .force = force};
+	if (!*path)
+		return tm_fail(err, TM_ERR_USAGE, "the output's name is empty");
+	return output->path ? 0 : tm_fail_memory(err);
+}
+
+static int opened(struct tm_output *output, int fd, struct tm_error *err)
+{
+	output->fd = fd;
+	output->is_open = fd >= 0;
+	return fd < 0 ? tm_fail_errno(err, "cannot create %s", output->path) : 0;
+}
+
+int tm_output_open_file(struct tm_output *output, const char *path, unsigned mode, bool force,
+                        struct tm_progress *progress, struct tm_error *err)
+{
+	bool is_stdout = !strcmp(path, "-");
+	struct stat st;
+
+	TM_TRY(start(output, is_stdout ? "standard output" : path, force, err));
+	output->progress = progress;
+	if (is_stdout)
+		return opened(output, fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), err);
+	/* A folder fails here too, with the right reason. */
+	if (stat(path, &st) == 0 &&
+	    (S_ISCHR(st.st_mode) || S_ISFIFO(st.st_mode) || S_ISDIR(st.st_mode)))
+		return opened(output, open(path, O_WRONLY | O_CLOEXEC), err);
+	if (!force && lstat(path, &st) == 0)
+		return refuse_existing(path, err);
+	TM_TRY(name_draft(output, parent_length(path), err));
+	return opened(output, open(output->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), err);
+}
+
+int tm_output_open_folder(struct tm_output *output, const char *path, bool force,
+                          struct tm_error *err)
+{
+	struct stat st;
+
+	TM_TRY(start(output, path, force, err));
+	output->is_folder = true;
+	DIR *dir = list(AT_FDCWD, path);
+	bool exists = dir, occupied = dir ? next_name(dir) != NULL : lstat(path, &st) == 0;
+
+	if (dir)
+		closedir(dir);
+	if (occupied && !force)
+		return refuse_existing(path, err);
+	/* Inside a folder that exists: it may be a mount point, or its parent may be closed to us. */
+	TM_TRY(name_draft(output, exists ? strlen(path) : parent_length(path), err));
+	if (mkdir(output->draft, 0777) != 0)
+		return opened(output, -1, err);
+	return opened(output, open(output->draft, FOLDER_FLAGS | O_NOFOLLOW), err);
+}
+
+int tm_output_write(struct tm_output *output, const void *data, size_t len, struct tm_error *err)
+{
+	return tm_write_all(output->fd, output->path, data, len, output->progress, err);
+}
+
+int tm_output_append(struct tm_output *output, const char *name, const void *data, size_t len,
+                     struct tm_error *err)
+{
+	int fd = openat(output->fd, name, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0666);
+
+	if (fd < 0)
+		return tm_fail_errno(err, "cannot create %s/%s", output->path, name);
+	int rc = tm_write_all(fd, output->path, data, len, NULL, err);
+
+	if (close(fd) != 0 && !rc)
+		rc = tm_fail_errno(err, "cannot write %s/%s", output->path, name);
+	return rc;
+}
+
+static int move(const struct tm_output *output, int from_at, const char *from, int to_at,
+                const char *to, struct tm_error *err)
+{
+	int rc = renameat2(from_at, from, to_at, to, output->force ? 0 : RENAME_NOREPLACE);
+
+	/* NFS and 9p lack the flag; the test at opening has to do for them. */
+	if (rc != 0 && errno == EINVAL)
+		rc = renameat(from_at, from, to_at, to);
+	if (rc != 0 && errno == EEXIST)
+		return refuse_existing(to, err);
+	return rc != 0 ? tm_fail_errno(err, "cannot put %s in place", to) : 0;
+}
+
+static int move_files(struct tm_output *output, int to, const char *last, struct tm_error *err)
+{
+	DIR *dir = list(output->fd, ".");
+	int rc = dir ? 0 : tm_fail_errno(err, "cannot list %s", output->draft);
+
+	for (const char *name; !rc && (name = next_name(dir));)
+		if (!last || strcmp(name, last) != 0)
+			rc = move(output, output->fd, name, to, name, err);
+	if (dir)
+		closedir(dir);
+	return rc || !last ? rc : move(output, output->fd, last, to, last, err);
+}
+
+int tm_output_commit(struct tm_output *output, const char *last, struct tm_error *err)
+{
+	int folder = output->is_folder ? open(output->path, FOLDER_FLAGS) : -1;
+
+	if (folder >= 0) {
+		int rc = move_files(output, folder, last, err);
+
+		close(folder);
+		return rc;
+	}
+	if (output->is_folder && output->force)
+		unlink(output->path);
+	/* Some file systems report a full disk only now. */
+	if (!output->is_folder && close(dup(output->fd)) != 0)
+		return tm_fail_errno(err, "cannot write %s", output->path);
+	if (output->draft)
+		TM_TRY(move(output, AT_FDCWD, output->draft, AT_FDCWD, output->path, err));
+	free(output->draft);
+	output->draft = NULL;
+	return 0;
+}
+
+void tm_output_close(struct tm_output *output)
+{
+	DIR *dir = output->is_open && output->draft && output->is_folder ? list(output->fd, ".") : NULL;
+
+	if (dir) {
+		for (const char *name; (name = next_name(dir));)
+			unlinkat(output->fd, name, 0);
+		closedir(dir);
+	}
+	if (output->draft)
+		remove(output->draft);
+	if (output->is_open)
+		close(output->fd);
+	free(output->draft);
+	free(output->path);
+	*output = (struct tm_output){0};
+}

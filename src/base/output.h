@@ -1,0 +1,43 @@
+/*
+ * Output that appears under its name only when it is whole: one file, or a folder of files. It is
+ * written under a hidden name beside its place, and renamed at the end.
+ */
+#ifndef TM_BASE_OUTPUT_H
+#define TM_BASE_OUTPUT_H
+
+#include "base/progress.h"
+
+/* Zeroed, it can be closed. */
+struct tm_output {
+	char *path;
+	char *draft; /* NULL for standard output, a pipe or a device, which are written directly */
+	int fd;      /* of the file, or of the draft folder */
+	bool is_open, is_folder, force;
+	struct tm_progress *progress;
+};
+
+/*
+ * Both refuse at once what exists, unless @force; an empty folder does not count. "-" is standard
+ * output. Close @output after a failure too.
+ */
+int tm_output_open_file(struct tm_output *output, const char *path, unsigned mode, bool force,
+                        struct tm_progress *progress, struct tm_error *err);
+int tm_output_open_folder(struct tm_output *output, const char *path, bool force,
+                          struct tm_error *err);
+
+int tm_output_write(struct tm_output *output, const void *data, size_t len, struct tm_error *err);
+/* Add to the file @name of a folder. No descriptor is kept, so there may be thousands. */
+int tm_output_append(struct tm_output *output, const char *name, const void *data, size_t len,
+                     struct tm_error *err);
+/* Put it in place. A folder that exists receives the files, @last (if not NULL) after the rest. */
+int tm_output_commit(struct tm_output *output, const char *last, struct tm_error *err);
+/* Removes whatever was not committed. */
+void tm_output_close(struct tm_output *output);
+
+/* @name is for messages; @progress, which may be NULL, is asked after a signal. */
+int tm_write_all(int fd, const char *name, const void *data, size_t len,
+                 struct tm_progress *progress, struct tm_error *err);
+/* A private file with no name, in $TMPDIR or else /var/tmp, which unlike /tmp is not in memory. */
+int tm_temporary_file(int *ret, struct tm_error *err);
+
+#endif

@@ -1,0 +1,31 @@
+/*
+ * Numbers and untrusted bytes as text. A tm_put_*() writes at @out, where the caller has made
+ * room, and returns the end of what it wrote.
+ */
+#ifndef TM_BASE_TEXT_H
+#define TM_BASE_TEXT_H
+
+#include "base/buf.h"
+
+/* The room for any integer. Bytes of it past the returned end may be overwritten. */
+#define TM_INT_ROOM 32
+/* No escaping makes more than this many bytes out of one, quotes aside. */
+#define TM_ESCAPE_GROWTH 6
+
+char *tm_put_uint(char *out, uint64_t value);
+char *tm_put_int(char *out, int64_t value);
+/* Lower case, with no prefix and no leading zeros. */
+char *tm_put_hex(char *out, uint64_t value);
+
+/* Valid UTF-8 stays; any other byte becomes \xNN. */
+char *tm_put_utf8(char *out, const char *text, size_t len);
+/* The same, and so do control characters other than newline and tab. */
+char *tm_put_terminal(char *out, const char *text, size_t len);
+/* The text of tm_put_utf8() as a JSON string, which takes two more bytes for its quotes. */
+char *tm_put_json(char *out, const char *text, size_t len);
+
+void tm_buf_add_utf8(struct tm_buf *buf, const char *text, size_t len);
+void tm_buf_add_terminal(struct tm_buf *buf, const char *text, size_t len);
+void tm_buf_add_json(struct tm_buf *buf, const char *text, size_t len);
+
+#endif

@@ -1,0 +1,59 @@
+#include "base/warnings.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/text.h"
+
+#define TEXT_SIZE 1536
+
+void tm_warnings_init(struct tm_warnings *warnings)
+{
+	*warnings = (struct tm_warnings){0};
+	pthread_mutex_init(&warnings->lock, NULL);
+}
+
+void tm_warn(struct tm_warnings *warnings, const char *fmt, ...)
+{
+	char text[TEXT_SIZE], safe[TEXT_SIZE * TM_ESCAPE_GROWTH];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+	size_t len = (size_t)(tm_put_terminal(safe, text, strlen(text)) - safe);
+
+	pthread_mutex_lock(&warnings->lock);
+	tm_intern_add(&warnings->texts, safe, len);
+	pthread_mutex_unlock(&warnings->lock);
+}
+
+static const char *text_at(const struct tm_warnings *warnings, uint32_t index)
+{
+	return index < warnings->texts.count ? tm_intern_get(&warnings->texts, index).ptr : NULL;
+}
+
+const char *tm_warnings_take(struct tm_warnings *warnings)
+{
+	pthread_mutex_lock(&warnings->lock);
+	const char *text = text_at(warnings, warnings->taken);
+
+	warnings->taken += text != NULL;
+	pthread_mutex_unlock(&warnings->lock);
+	return text;
+}
+
+const char *tm_warnings_get(struct tm_warnings *warnings, uint32_t index)
+{
+	pthread_mutex_lock(&warnings->lock);
+	const char *text = text_at(warnings, index);
+
+	pthread_mutex_unlock(&warnings->lock);
+	return text;
+}
+
+void tm_warnings_free(struct tm_warnings *warnings)
+{
+	tm_intern_free(&warnings->texts);
+	pthread_mutex_destroy(&warnings->lock);
+}
