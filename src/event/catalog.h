@@ -1,0 +1,101 @@
+/*
+ * What one kernel's records mean: its event formats, and the tables that their values point into.
+ * A source fills it while it opens; after that any thread may use it.
+ */
+#ifndef TM_EVENT_CATALOG_H
+#define TM_EVENT_CATALOG_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/buf.h"
+#include "base/intern.h"
+#include "base/map.h"
+#include "event/layout.h"
+
+#define TM_MAX_EVENT_IDS 65536
+
+/* Every catalog starts with these two formats, which no kernel declares. */
+enum {
+	TM_FORMAT_UNKNOWN, /* stands for each id that has no format */
+	TM_FORMAT_GAP,     /* lost events */
+	TM_FORMAT_FIRST,
+};
+
+struct tm_format {
+	struct tm_catalog *catalog;
+	const char *system, *name;
+	struct tm_span text; /* the `format` file */
+	uint32_t id;         /* the kernel's, which starts each payload */
+	_Atomic(const struct tm_layout *) layout;
+};
+
+/* Large parts of a trace that are read only if someone asks. */
+enum tm_blob {
+	TM_BLOB_HEADER_PAGE,
+	TM_BLOB_HEADER_EVENT,
+	TM_BLOB_KALLSYMS,
+	TM_BLOB_PRINTK,
+	TM_BLOB_CMDLINES,
+	TM_BLOB_BTF,
+	TM_BLOB_MODULES,
+	TM_BLOB_COUNT,
+};
+
+struct tm_catalog {
+	struct tm_abi abi;
+	struct tm_buf formats;  /* struct tm_format *, in the order of their arrival */
+	uint16_t *index_of_id;  /* TM_MAX_EVENT_IDS places in `formats` */
+	struct tm_intern texts; /* the values of the next two maps */
+	struct tm_map strings;  /* by address: the printk table */
+	struct tm_map comms;    /* by pid: the last name that the recorder saw */
+	struct tm_map tgids;    /* pid to thread group, where the recorder saved it */
+
+	/* Set by a source that has blobs. Leaves @out empty for one that it lacks. */
+	int (*read_blob)(void *context, enum tm_blob blob, struct tm_buf *out, struct tm_error *err);
+	void *blob_context;
+
+	pthread_mutex_t lock; /* for whatever is worked out on first use */
+	struct tm_arena arena;
+};
+
+int tm_catalog_create(struct tm_catalog **ret, struct tm_error *err);
+void tm_catalog_destroy(struct tm_catalog *catalog);
+
+/*
+ * Copy a `format` file in, and read just its name and id. Without those it is left out, and its
+ * records count as TM_FORMAT_UNKNOWN. Of two formats with one id, the first stays.
+ */
+int tm_catalog_add_format(struct tm_catalog *catalog, const char *system, struct tm_span text,
+                          struct tm_error *err);
+/* The text of printk_formats, saved_cmdlines and saved_tgids. Lines that are not theirs are
+ * skipped. */
+int tm_catalog_add_strings(struct tm_catalog *catalog, struct tm_span text, struct tm_error *err);
+int tm_catalog_add_comms(struct tm_catalog *catalog, struct tm_span text, struct tm_error *err);
+int tm_catalog_add_tgids(struct tm_catalog *catalog, struct tm_span text, struct tm_error *err);
+
+static inline size_t tm_catalog_size(const struct tm_catalog *catalog)
+{
+	return TM_BUF_COUNT(&catalog->formats, struct tm_format *);
+}
+
+static inline struct tm_format *tm_catalog_format(const struct tm_catalog *catalog, size_t index)
+{
+	return ((struct tm_format **)catalog->formats.data)[index];
+}
+
+/* The string at a kernel address, with a NUL after it; a NULL pointer if the table lacks it. */
+struct tm_span tm_catalog_string(const struct tm_catalog *catalog, uint64_t address);
+/* The saved name of a task, likewise. */
+struct tm_span tm_catalog_comm(const struct tm_catalog *catalog, int32_t pid);
+/* Replace the content of @out by a blob, which is empty if the trace has none. */
+int tm_catalog_read(const struct tm_catalog *catalog, enum tm_blob blob, struct tm_buf *out,
+                    struct tm_error *err);
+
+/*
+ * Parsed on first use; NULL if memory ran out. A format that cannot be parsed has `problem` set,
+ * and the fields of an unknown event: the common ones, and the rest of the payload as `raw`.
+ */
+const struct tm_layout *tm_format_layout(struct tm_format *format);
+
+#endif

@@ -1,0 +1,307 @@
+#include "event/layout.h"
+
+#include <stdio.h>
+
+#include "base/span.h"
+
+/* No record comes near this, and sums of such numbers cannot overflow. */
+#define MAX_OFFSET (1 << 24)
+
+/* "field:DECLARATION; offset:N; size:N; signed:N;" taken apart. */
+struct declaration {
+	struct tm_span type, name;
+	enum tm_field_place place;
+	bool is_array;
+	uint64_t bound; /* 0 unless it is a plain number */
+	uint64_t offset, size, is_signed;
+	bool has_sign;
+};
+
+static bool is_word(char c)
+{
+	return c == '_' || (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+}
+
+/* Take trailing [...] groups off @text. A bound may hold brackets of its own. */
+static struct tm_span strip_bounds(struct tm_span text, struct declaration *decl)
+{
+	for (; text.len && text.ptr[text.len - 1] == ']'; text = tm_span_trim(text)) {
+		size_t close = text.len - 1;
+		int depth = 0;
+		uint64_t bound;
+
+		do {
+			char c = text.ptr[--text.len];
+
+			depth += (c == ']') - (c == '[');
+		} while (depth && text.len);
+		struct tm_span inside = {text.ptr + text.len + 1, close ? close - text.len - 1 : 0};
+		bool plain = tm_span_number(&inside, 10, &bound) && !inside.len;
+
+		decl->bound = plain && !decl->is_array ? bound : 0;
+		decl->is_array = true;
+	}
+	return text;
+}
+
+static bool split_declaration(struct tm_span text, struct declaration *decl)
+{
+	text = tm_span_trim(text);
+	if (tm_span_skip(&text, "__data_loc "))
+		decl->place = TM_PLACE_DATA_LOC;
+	else if (tm_span_skip(&text, "__rel_loc "))
+		decl->place = TM_PLACE_REL_LOC;
+	text = strip_bounds(text, decl);
+	size_t type_len = text.len;
+
+	/* Tracepoints may name a field by any C expression that ends in a member, such as a.b. */
+	while (type_len && !strchr(" \t*]", text.ptr[type_len - 1]))
+		type_len--;
+	decl->name = tm_span_after(text, type_len);
+	decl->type = strip_bounds(tm_span_trim((struct tm_span){text.ptr, type_len}), decl);
+	return decl->name.len && is_word(decl->name.ptr[0]);
+}
+
+static bool take_attribute(struct tm_span *text, const char *key, uint64_t *ret)
+{
+	*text = tm_span_trim(*text);
+	return tm_span_skip(text, key) && tm_span_number(text, 10, ret) && tm_span_skip(text, ";");
+}
+
+static const char *parse_line(struct tm_span line, struct declaration *decl)
+{
+	const char *end = memchr(line.ptr, ';', line.len);
+
+	if (!end || !split_declaration((struct tm_span){line.ptr, (size_t)(end - line.ptr)}, decl))
+		return "has no name";
+	line = tm_span_after(line, (size_t)(end - line.ptr) + 1);
+	if (!take_attribute(&line, "offset:", &decl->offset) ||
+	    !take_attribute(&line, "size:", &decl->size))
+		return "has no offset and size";
+	if (decl->offset > MAX_OFFSET || decl->size > MAX_OFFSET)
+		return "lies beyond any record";
+	if (decl->place != TM_PLACE_FIXED && decl->size != 4 && decl->size != 2)
+		return "is dynamic, but not of size 4";
+	decl->has_sign = take_attribute(&line, "signed:", &decl->is_signed);
+	return NULL;
+}
+
+/* What a C type's name says. It is asked only what the offset and the size cannot tell. */
+struct c_type {
+	unsigned width; /* 0 if the name is unknown */
+	unsigned pointers;
+	bool is_char, is_unsigned, is_mask;
+};
+
+static unsigned typedef_width(struct tm_span word, struct c_type *type)
+{
+	static const char *const prefixes[] = {"u_int", "uint", "int", "u", "s", "le", "be", "x"};
+	uint64_t bits;
+
+	tm_span_skip(&word, "__");
+	for (size_t i = 0; i < TM_COUNT(prefixes); i++) {
+		struct tm_span rest = word;
+
+		if (tm_span_skip(&rest, prefixes[i]) && tm_span_number(&rest, 10, &bits) &&
+		    (!rest.len || tm_span_is(rest, "_t")) &&
+		    (bits == 8 || bits == 16 || bits == 32 || bits == 64)) {
+			type->is_unsigned = word.ptr[0] != 's' && word.ptr[0] != 'i';
+			return (unsigned)bits / 8;
+		}
+	}
+	return 0;
+}
+
+static void read_type_word(struct tm_span word, struct tm_abi abi, struct c_type *type,
+                           unsigned *longs)
+{
+	if (tm_span_is(word, "char")) {
+		type->is_char = true;
+		type->width = 1;
+	} else if (tm_span_is(word, "bool") || tm_span_is(word, "_Bool")) {
+		type->width = 1;
+	} else if (tm_span_is(word, "short")) {
+		type->width = 2;
+	} else if (tm_span_is(word, "long") || tm_span_is(word, "size_t") ||
+	           tm_span_is(word, "ulong")) {
+		type->width = ++*longs > 1 ? 8 : abi.long_size;
+	} else if (tm_span_is(word, "int") || tm_span_is(word, "pid_t") || tm_span_is(word, "enum") ||
+	           tm_span_is(word, "unsigned")) {
+		type->is_unsigned |= word.ptr[0] == 'u';
+		type->width = type->width ? type->width : 4;
+	} else if (tm_span_is(word, "cpumask_t") || tm_span_is(word, "cpumask")) {
+		type->is_mask = true;
+	} else if (!type->width) {
+		type->width = typedef_width(word, type);
+	}
+}
+
+static struct c_type read_type(struct tm_span text, struct tm_abi abi)
+{
+	struct c_type type = {0};
+	unsigned longs = 0;
+
+	while (text.len) {
+		size_t len = 0;
+
+		while (len < text.len && is_word(text.ptr[len]))
+			len++;
+		if (len)
+			read_type_word((struct tm_span){text.ptr, len}, abi, &type, &longs);
+		type.pointers += text.ptr[0] == '*';
+		text = tm_span_after(text, TM_MAX(len, 1));
+	}
+	type.is_char &= !type.is_unsigned;
+	if (type.pointers || type.is_mask)
+		type.width = abi.long_size;
+	return type;
+}
+
+static bool is_int_width(uint64_t width)
+{
+	return width == 1 || width == 2 || width == 4 || width == 8;
+}
+
+static unsigned element_width(const struct declaration *decl, struct c_type type)
+{
+	bool sized = decl->place == TM_PLACE_FIXED && decl->size;
+
+	if (sized && decl->bound && decl->size % decl->bound == 0 &&
+	    is_int_width(decl->size / decl->bound))
+		return (unsigned)(decl->size / decl->bound);
+	return type.width && (!sized || decl->size % type.width == 0) ? type.width : 1;
+}
+
+static void classify(struct tm_field *field, const struct declaration *decl, struct tm_abi abi)
+{
+	struct c_type type = read_type(decl->type, abi);
+
+	field->offset = (uint32_t)decl->offset;
+	field->size = (uint32_t)decl->size;
+	field->big_endian = abi.big_endian;
+	field->place = decl->place == TM_PLACE_FIXED && !decl->size ? TM_PLACE_TAIL : decl->place;
+	field->is_signed = decl->has_sign ? decl->is_signed : !type.is_unsigned && !type.pointers;
+	if (field->place == TM_PLACE_FIXED && !decl->is_array && is_int_width(decl->size)) {
+		bool names_text = type.is_char && type.pointers == 1 && decl->size >= 4;
+
+		field->kind = names_text ? TM_FIELD_STRING_REF : TM_FIELD_INT;
+		field->is_signed &= !names_text;
+		field->width = (uint8_t)decl->size;
+		return;
+	}
+	field->width = (uint8_t)element_width(decl, type);
+	/* The bytes of a struct have no sign. */
+	field->is_signed &= type.width || field->width > 1;
+	if (type.is_mask && !type.pointers)
+		field->kind = TM_FIELD_CPUMASK;
+	else
+		field->kind = type.is_char && field->width == 1 ? TM_FIELD_STRING : TM_FIELD_ARRAY;
+}
+
+static bool prints_as_mask(const struct tm_layout *layout, const struct tm_field *field)
+{
+	static const char *const helpers[] = {"bitmask", "cpumask"};
+	char call[160];
+
+	for (size_t i = 0; i < TM_COUNT(helpers) && layout->print_fmt.len; i++) {
+		snprintf(call, sizeof(call), "_%s(%s)", helpers[i], field->name);
+		if (memmem(layout->print_fmt.ptr, layout->print_fmt.len, call, strlen(call)))
+			return true;
+	}
+	return false;
+}
+
+/* What the declaration alone does not say. */
+static void refine(const struct tm_layout *layout, struct tm_field *field, const char *system,
+                   const char *name, struct tm_abi abi)
+{
+	bool is_ftrace = !strcmp(system, "ftrace"), is_array = field->kind == TM_FIELD_ARRAY;
+
+	/* A system call's argument points into the process, never into the printk table. */
+	if (field->kind == TM_FIELD_STRING_REF && !strcmp(system, "syscalls"))
+		field->kind = TM_FIELD_INT;
+	if (is_array && field->place >= TM_PLACE_DATA_LOC && field->width == abi.long_size &&
+	    prints_as_mask(layout, field))
+		field->kind = TM_FIELD_CPUMASK;
+	if (is_ftrace && !strcmp(name, "raw_data") && field->kind == TM_FIELD_STRING) {
+		field->kind = TM_FIELD_ARRAY;
+		field->is_signed = false;
+	}
+	if (!is_ftrace || !is_array || strcmp(field->name, "caller") != 0)
+		return;
+	const struct tm_field *count = tm_layout_field_of(layout, "size", TM_FIELD_INT);
+
+	field->kind = strcmp(name, "user_stack") != 0 ? TM_FIELD_KERNEL_STACK : TM_FIELD_USER_STACK;
+	field->place = TM_PLACE_TAIL;
+	if (count && count->size == 4 && tm_field_end(count) <= field->offset)
+		field->count_offset = count->offset;
+}
+
+/* Step to the next field's line, and return it without its keyword. */
+static bool next_field(struct tm_span *text, struct tm_span *line, struct tm_span *print_fmt)
+{
+	while (text->len) {
+		if (tm_span_skip(text, "print fmt:")) {
+			*print_fmt = tm_span_trim(*text);
+			break;
+		}
+		*line = tm_span_trim(tm_span_line(text));
+		if (tm_span_skip(line, "field:") || tm_span_skip(line, "field special:"))
+			return true;
+	}
+	return false;
+}
+
+void tm_layout_parse(struct tm_layout *layout, const char *system, const char *name,
+                     struct tm_span text, struct tm_abi abi, struct tm_arena *arena)
+{
+	struct tm_span line;
+	size_t count = 0;
+
+	*layout = (struct tm_layout){0};
+	for (struct tm_span rest = text; next_field(&rest, &line, &layout->print_fmt);)
+		count++;
+	if (!count || count > TM_MAX_FIELDS) {
+		layout->problem = count ? "it has too many fields" : "it has no fields";
+		return;
+	}
+	struct tm_field *fields = tm_arena_alloc(arena, count, sizeof(*fields));
+
+	for (size_t i = 0; fields && next_field(&text, &line, &layout->print_fmt); i++) {
+		struct declaration decl = {0};
+		const char *problem = parse_line(line, &decl);
+
+		if (problem) {
+			layout->problem = tm_arena_printf(arena, "the field \"%.*s\" %s",
+			                                  (int)TM_MIN(line.len, 80), line.ptr, problem);
+			return;
+		}
+		fields[i].name = tm_arena_copy(arena, decl.name.ptr, decl.name.len);
+		fields[i].type = tm_arena_copy(arena, decl.type.ptr, decl.type.len);
+		classify(&fields[i], &decl, abi);
+	}
+	if (!fields || arena->failed)
+		return;
+	layout->fields = fields;
+	layout->field_count = count;
+	for (size_t i = 0; i < count; i++) {
+		refine(layout, &fields[i], system, name, abi);
+		layout->min_size = TM_MAX(layout->min_size, tm_field_end(&fields[i]));
+	}
+}
+
+const struct tm_field *tm_layout_field(const struct tm_layout *layout, const char *name)
+{
+	for (size_t i = 0; i < layout->field_count; i++)
+		if (!strcmp(layout->fields[i].name, name))
+			return &layout->fields[i];
+	return NULL;
+}
+
+const struct tm_field *tm_layout_field_of(const struct tm_layout *layout, const char *name,
+                                          enum tm_field_kind kind)
+{
+	const struct tm_field *field = tm_layout_field(layout, name);
+
+	return field && field->kind == kind ? field : NULL;
+}
