@@ -1,0 +1,77 @@
+"""Fixtures for all tests. TRACEMILL_BUILD names the build to test; the Makefile sets it."""
+
+import os
+import sys
+
+import pyarrow
+import pytest
+
+import support
+
+sys.path.insert(0, str(support.BUILD / "python"))
+
+
+def pytest_sessionstart(session):
+    support.keep_children_off_this_kernel()
+
+
+def pytest_collection_finish(session):
+    # The programs that tests start get a sanitizer's runtime only if they were built with it.
+    os.environ.pop("LD_PRELOAD", None)
+    os.environ.update(support.ENV)
+
+
+def refuse_skip(report):
+    """A skipped test proves nothing. To leave tests out, deselect them by their marker."""
+    if report.skipped:
+        report.outcome, report.longrepr = "failed", f"tests may not skip: {report.longrepr}"
+        vars(report).pop("wasxfail", None)
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return refuse_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return refuse_skip((yield))
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """cli("info", path, status=0) runs the command; see support.run()."""
+    return support.run_tracemill
+
+
+@pytest.fixture(scope="session")
+def unpack(tmp_path_factory):
+    """unpack(path) gives a file of support.corpus_files() without its .zst packing."""
+    unpacked = {}
+
+    def unpack(path):
+        if path.suffix == ".zst" and path not in unpacked:
+            unpacked[path] = tmp_path_factory.mktemp("corpus") / path.stem
+            unpacked[path].write_bytes(pyarrow.input_stream(path, "zstd").read())
+        return unpacked.get(path, path)
+
+    return unpack
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(path, marks=[] if path.parent == support.SHIPPED else [pytest.mark.slow])
+        for path in support.corpus_files(".dat")
+    ],
+    ids=lambda path: f"{path.parent.name}/{path.name}",
+)
+def corpus_source(request):
+    """Each real trace.dat where it lies, perhaps packed, and perhaps beside the kernel's text."""
+    return request.param
+
+
+@pytest.fixture
+def corpus_dat(corpus_source, unpack):
+    """Each real trace.dat, ready to read."""
+    return unpack(corpus_source)

@@ -1,0 +1,72 @@
+"""Where things are, and how tests run programs. conftest.py makes fixtures of these."""
+
+import ctypes
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("TRACEMILL_BUILD", ROOT / "build/release")).resolve()
+COMMAND = BUILD / "bin/tracemill"
+SHIPPED = ROOT / "tests/traces"
+CRASH = 99
+
+# Only a Python that loads the extension needs the sanitizer's runtime put in front.
+PYTHON_ENV = os.environ | {"PYTHONPATH": f"{BUILD / 'python'}:{ROOT / 'tests'}"}
+SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
+ENV = {name: value for name, value in PYTHON_ENV.items() if name != "LD_PRELOAD"} | {
+    "ASAN_OPTIONS": f"exitcode={CRASH}:allocator_may_return_null=1",
+    "UBSAN_OPTIONS": f"exitcode={CRASH}:print_stacktrace=1",
+}
+
+
+def keep_children_off_this_kernel():
+    """Even under root, no program that we start may mount tracefs or load BPF.
+
+    libtracefs, which trace-cmd and libkshark use, mounts tracefs unasked. Other users lack these
+    rights anyway.
+    """
+    pr_capbset_drop, cap_sys_admin, cap_perfmon, cap_bpf = 24, 21, 38, 39
+    for capability in cap_sys_admin, cap_perfmon, cap_bpf:
+        ctypes.CDLL(None).prctl(pr_capbset_drop, ctypes.c_ulong(capability), 0, 0, 0)
+
+
+def run(*command, status=0, **options):
+    """Run a program, and check its exit status against `status`: a number or several.
+
+    Output is text unless text=False. Other keywords go to subprocess.run().
+    """
+    options = {"env": ENV, "timeout": 300, "text": True} | options
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    if options["text"]:
+        options.setdefault("errors", "surrogateescape")
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    command = [str(word) for word in command]
+    result = subprocess.run(command, **options)
+    wanted = [status] if isinstance(status, int) else status
+    assert result.returncode in wanted, f"{command} gave {result.returncode}: {result.stderr}"
+    return result
+
+
+def run_tracemill(*arguments, **options):
+    return run(COMMAND, *arguments, **options)
+
+
+def run_python(code, *arguments, **options):
+    return run(sys.executable, "-c", code, *arguments, env=PYTHON_ENV, **options)
+
+
+def corpus_files(suffix):
+    """The shipped files and those under TRACEMILL_CORPUS with this suffix, packed or not."""
+    folders = [SHIPPED]
+    if corpus := os.environ.get("TRACEMILL_CORPUS"):
+        assert Path(corpus).is_dir(), f"TRACEMILL_CORPUS: {corpus} is no folder"
+        folders.append(Path(corpus).resolve())
+    return [
+        path
+        for folder in folders
+        for path in sorted(folder.rglob("*"))
+        if path.name.removesuffix(".zst").endswith(suffix)
+    ]
