@@ -1,5 +1,5 @@
 # Each file is a program that uses the shared library as a user's would. tests/test_c_api.py runs
-# them.
+# them, and `make bench` those of bench/.
 file(GLOB programs CONFIGURE_DEPENDS *.c ${PROJECT_SOURCE_DIR}/bench/*.c)
 foreach(source ${programs})
   get_filename_component(name ${source} NAME_WE)

@@ -1,0 +1,1 @@
+"""`make bench`: tracemill beside its peers. jobs.py lists what is measured."""

@@ -1,0 +1,57 @@
+"""The traces to measure on. Each is made on first use, and kept."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import support
+from tracebuilder import DatFile, stretch
+
+# Recordings from a real kernel, and the megabytes of ring buffer that hold 7 M events or so.
+RECORDED = {"sched": 360, "mixed": 380, "graph": 270}
+# A recording's pages, spread over more CPUs and repeated: (recording, CPUs, times).
+STRETCHED = {"cpus64": ("sched", 64, 1), "large": ("mixed", 8, 12), "cpus256": ("mixed", 256, 3)}
+LAYOUTS = {"v6": {"version": 6}, "zstd": {"compression": "zstd", "short_size": True}}
+
+
+@dataclass(frozen=True)
+class Input:
+    shape: str
+    layout: str
+
+    def __str__(self) -> str:
+        return f"{self.shape}.{self.layout}"
+
+    def path(self, folder: Path) -> Path:
+        if self.shape == "small":
+            return support.SHIPPED / "x86_64-6.12-all-events.dat"
+        path = folder / f"{self}.dat"
+        if not path.exists():
+            print(f"bench: making {path}", file=sys.stderr)
+            self._make(folder, path.with_suffix(".part"))
+            path.with_suffix(".part").rename(path)
+        return path
+
+    def _make(self, folder: Path, path: Path) -> None:
+        if self.shape in STRETCHED:
+            shape, cpus, times = STRETCHED[self.shape]
+            recording = DatFile.read(Input(shape, "v6").path(folder))
+            stretch(recording, cpus, times).write(path, **LAYOUTS[self.layout])
+        elif self.layout == "zstd":
+            record = support.ROOT / "bench/record"
+            support.run(record, self.shape, RECORDED[self.shape], path, timeout=None, stderr=None)
+        else:
+            source = Input(self.shape, "zstd").path(folder)
+            layout = "--file-version", 6, "--compression", "none"
+            support.run("trace-cmd", "convert", *layout, "-i", source, "-o", path)
+
+
+def inputs(*shapes: str) -> list[Input]:
+    return [Input(shape, layout) for shape in shapes for layout in LAYOUTS]
+
+
+USUAL = inputs(*RECORDED, "cpus64")
+V6 = [item for item in USUAL if item.layout == "v6"]
+ZSTD = [item for item in USUAL if item.layout == "zstd"]
+SMALL = [Input("small", "zstd")]
+LARGE = inputs("large", "cpus256")

@@ -1,0 +1,73 @@
+"""What is measured. A job is one of our programs beside a peer, on some inputs."""
+
+import os
+from dataclasses import dataclass
+
+from .inputs import LARGE, SMALL, USUAL, V6, ZSTD, Input
+from .programs import Program, c_program, cli, command, compressed_cpus, python
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    inputs: list[Input]
+    ours: Program
+    peer: Program | None = None
+    must: float | None = None  # The least that the peer's time divided by ours may be.
+    aim: float | None = None
+    most_mib: int | None = None
+    no_larger: bool = False  # Our output may be no larger than the peer's.
+
+
+KSHARK = python(
+    "libkshark",
+    setup="""\
+import ctypes, ctypes.util
+kshark = ctypes.CDLL(ctypes.util.find_library("kshark"))
+kshark.kshark_load_matrix.restype = ctypes.c_ssize_t
+context, *columns = (ctypes.c_void_p() for _ in range(6))
+kshark.kshark_instance(ctypes.byref(context))""",
+    code="""\
+stream = kshark.kshark_open(context, path.encode())
+assert stream >= 0
+events = kshark.kshark_load_matrix(context, stream, *map(ctypes.byref, columns))""",
+)
+TRACE_CMD = command("trace-cmd report", "trace-cmd", "report -i {trace}")
+TRACE_DUMP = command(
+    "trace-dump",
+    os.path.abspath(os.environ.get("TRACE_DUMP", "")),
+    "parquet --trace {trace} --trace-format tracedat --compression zstd",
+)
+FLOOR = c_program("read, decompress", "bench_floor", compressed_cpus)
+
+TIMELINE = python("timeline", "table = tracemill.open(path).timeline(); events = len(table)")
+TABLES = python(
+    "tables", "tables = tracemill.open(path).tables(); events = sum(map(len, tables.values()))"
+)
+BATCHES = python("batches", "events = sum(map(len, tracemill.open(path).batches()))")
+INFO = cli("info {trace}")
+PARQUET = cli("convert {trace} --to parquet -o out")
+PARQUET_CUT = cli("convert {trace} --to parquet -o out --around {middle},1ms")
+
+JOBS = [
+    Job("timeline", V6, TIMELINE, KSHARK, must=10, aim=20),
+    Job("timeline", ZSTD, TIMELINE, KSHARK, must=6),
+    Job("timeline", V6, TIMELINE, FLOOR),
+    Job("timeline", ZSTD, TIMELINE, FLOOR, aim=1 / 1.3),
+    Job("timeline", SMALL, TIMELINE, KSHARK),
+    Job("tables", V6, TABLES, KSHARK, must=4, aim=8),
+    Job("tables", ZSTD + SMALL, TABLES, KSHARK),
+    Job("batches", USUAL + LARGE, BATCHES, most_mib=256),
+    Job("c-loop", USUAL + SMALL, c_program("record loop", "bench_loop"), KSHARK),
+    Job("info", USUAL + SMALL + LARGE, INFO, FLOOR),
+    Job("parquet", USUAL, PARQUET, TRACE_CMD, must=12, aim=25, most_mib=256),
+    Job("parquet", SMALL, PARQUET, TRACE_CMD),
+    Job("parquet", LARGE, PARQUET, most_mib=256),
+    Job("csv", V6, cli("convert {trace} --to csv -o out"), TRACE_CMD, most_mib=256),
+    Job("jsonl", V6, cli("convert {trace} --to jsonl -o out"), TRACE_CMD, most_mib=256),
+    Job("1ms-parquet", LARGE[:2], PARQUET_CUT, PARQUET, must=50),
+    Job("1ms-parquet", LARGE[2:], PARQUET_CUT, PARQUET),
+    Job("1ms-info", LARGE[:2], cli("info {trace} --around {middle},1ms"), INFO, aim=50),
+]
+if "TRACE_DUMP" in os.environ:
+    JOBS.append(Job("parquet", USUAL, PARQUET, TRACE_DUMP, must=2, aim=4, no_larger=True))
