@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import support
-from tracebuilder import DatFile, stretch
+from tracebuilder import read_dat, stretch
 
 # Recordings from a real kernel, and the megabytes of ring buffer that hold 7 M events or so.
 RECORDED = {"sched": 360, "mixed": 380, "graph": 270}
@@ -35,7 +35,7 @@ class Input:
     def _make(self, folder: Path, path: Path) -> None:
         if self.shape in STRETCHED:
             shape, cpus, times = STRETCHED[self.shape]
-            recording = DatFile.read(Input(shape, "v6").path(folder))
+            recording = read_dat(Input(shape, "v6").path(folder))
             stretch(recording, cpus, times).write(path, **LAYOUTS[self.layout])
         elif self.layout == "zstd":
             record = support.ROOT / "bench/record"

@@ -7,6 +7,7 @@ import pyarrow
 import pytest
 
 import support
+from tracebuilder import LAYOUTS, scheduler_trace, stretch
 
 sys.path.insert(0, str(support.BUILD / "python"))
 
@@ -75,3 +76,27 @@ def corpus_source(request):
 def corpus_dat(corpus_source, unpack):
     """Each real trace.dat, ready to read."""
     return unpack(corpus_source)
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """A built trace of a few pages: scheduler events and `work`, on four CPUs."""
+    return scheduler_trace(0).write(tmp_path_factory.mktemp("small") / "small.dat", version=6)
+
+
+@pytest.fixture(scope="session")
+def busy_trace():
+    """Enough of the same for several blocks on each CPU, with few switches to learn names from."""
+    return scheduler_trace(1, events=150_000, cpus=3, switch_chance=0.0005)
+
+
+@pytest.fixture(scope="session", params=["v6", "zstd"])
+def busy(request, busy_trace, tmp_path_factory):
+    return busy_trace.write(tmp_path_factory.mktemp("busy") / "busy.dat", **LAYOUTS[request.param])
+
+
+@pytest.fixture(scope="session")
+def long_trace(tmp_path_factory):
+    """Four million events, for work that must last long enough to interrupt."""
+    dat = stretch(scheduler_trace(2, events=10_000).dat(), times=400)
+    return dat.write(tmp_path_factory.mktemp("long") / "long.dat", compression="zstd")

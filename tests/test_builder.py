@@ -3,7 +3,7 @@
 import pytest
 
 import trace_cmd
-from tracebuilder import LAYOUTS, DatFile, random_trace, scheduler_trace, stretch
+from tracebuilder import LAYOUTS, random_trace, read_dat, scheduler_trace, stretch
 
 pytestmark = pytest.mark.unsanitized
 
@@ -16,7 +16,7 @@ def check_fields(line, event, format):
     for field in format.fields:
         text, value = shown[field.name], event.fields[field.name]
         if field.kind == "int":
-            assert trace_cmd.shows_integer(text, value, field.width), (field, text, value)
+            assert trace_cmd.shows_integer(text, value, field.width), field
         elif field.kind == "string" and not text.startswith("ARRAY["):
             # It reads past the end of an array that has no NUL.
             assert text.startswith(value) if len(value) == field.size else text == value
@@ -39,9 +39,12 @@ def test_trace_cmd_reads_what_was_written(tmp_path, layout, seed):
         check_fields(line, event, trace.formats[event.name])
 
 
-def test_reading_a_file_and_writing_it_again_changes_nothing(tmp_path):
-    path = scheduler_trace(1).write(tmp_path / "t.dat", version=6)
-    assert DatFile.read(path).to_bytes(version=6) == path.read_bytes()
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize("seed", range(3))
+def test_reading_a_file_and_writing_it_again_changes_nothing(tmp_path, layout, seed):
+    trace = random_trace(seed, version=6)
+    path = trace.write(tmp_path / "t.dat", **layout)
+    assert read_dat(path).to_bytes(version=6) == trace.to_bytes(version=6)
 
 
 def test_stretching_moves_every_time(tmp_path):

@@ -51,18 +51,8 @@ def split_fields(body, names):
 
 
 def shows_integer(text, value, width):
-    """-R prints a field with the specifier that the event's print format has for it."""
-    text = text.strip()
-    if text == "(nil)":
-        return value == 0
-    for base in 10, 16, 8:
-        try:
-            shown = int(text, base)
-        except ValueError:
-            continue
-        if (shown - value) % (1 << 8 * width) == 0:
-            return True
-    return False
+    """It prints longs and pointers in hex, whatever their sign."""
+    return int(text, 0) == (value % (1 << 8 * width) if text.startswith("0x") else value)
 
 
 def shown_bytes(text):

@@ -1,6 +1,6 @@
 """Make a recording small enough for tests/traces: slim-trace.py IN OUT [--all-formats]
 
-IN is of version 6, and OUT of version 7 with zstd. Records stay as they are. Symbols stay if a
+OUT is of version 7 with zstd. Records stay as they are. Symbols stay if a
 record may point into them, and formats if a record uses them. trace-cmd writes the result, unless
 it is big-endian, which trace-cmd cannot convert on a little-endian machine. Needs PYTHONPATH=tests.
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import support
-from tracebuilder import DatFile
+from tracebuilder import DatFile, read_dat
 
 
 def used_symbols(dat: DatFile) -> bytes:
@@ -30,7 +30,7 @@ def used_symbols(dat: DatFile) -> bytes:
 def main(source: str, target: str, *flags: str) -> None:
     support.keep_children_off_this_kernel()
     with tempfile.TemporaryDirectory() as folder:
-        dat = DatFile.read(source)
+        dat = read_dat(source)
         dat.kallsyms = used_symbols(dat)
         if "--all-formats" not in flags:
             report = support.run("trace-cmd", "report", "-R", "-i", source, text=False).stdout

@@ -11,10 +11,12 @@
 
 formats.py lays out payloads, pages.py the ring buffer, container.py the file, and trace.py joins
 them. generate.py makes seeded random traces, and stretch.py large ones out of small ones.
+reading.py takes a real file apart, so that it can be written another way.
 """
 
 from .container import DatFile, Option
 from .generate import LAYOUTS, random_trace, scheduler_trace
+from .reading import read_dat
 from .stretch import stretch
 from .trace import Event, Trace
 
@@ -25,6 +27,7 @@ __all__ = [
     "Option",
     "Trace",
     "random_trace",
+    "read_dat",
     "scheduler_trace",
     "stretch",
 ]

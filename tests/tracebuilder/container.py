@@ -1,7 +1,6 @@
 """The trace.dat file around the pages, as trace-cmd.dat.v6(5) and v7(5) describe it."""
 
 import io
-import mmap
 import struct
 import zlib
 from dataclasses import dataclass, field
@@ -95,40 +94,6 @@ class DatFile:
             Option.PRINTK: self.sized("I", self.printk),
             Option.CMDLINES: self.sized("Q", self.cmdlines),
         }
-
-    @classmethod
-    def read(cls, path):
-        """The top buffer of a sound file of version 6. Its pages stay on disk."""
-        with open(path, "rb") as file:
-            data = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-        assert data.read(12) == MAGIC + b"6\0"
-        order, long_size = "<>"[data.read_byte()], data.read_byte()
-
-        def number(code):
-            return struct.unpack(order + code, data.read(struct.calcsize(code)))[0]
-
-        def string():
-            return data.read(data.find(b"\0") + 1 - data.tell())[:-1].decode()
-
-        def formats():
-            return [data.read(number("Q")) for _ in range(number("I"))]
-
-        top = Buffer("", "local", number("I"))
-        headers = [data.read(number("Q")) for _ in range(2) if string()]
-        systems = {"ftrace": formats()} | {string(): formats() for _ in range(number("I"))}
-        tables = [data.read(number(code)) for code in "IIQ"]
-        cpus, options = number("I"), []
-        if string() == "options  ":
-            while id := number("H"):
-                options.append((id, data.read(number("I"))))
-            string()
-        for cpu in range(cpus):
-            offset, size = number("Q"), number("Q")
-            top.cpus[cpu] = [memoryview(data)[offset : offset + size]]
-        if Option.TRACECLOCK in dict(options):
-            top.clock = data.read(number("Q")).decode().partition("[")[2].partition("]")[0]
-        options = [item for item in options if item[0] not in (Option.BUFFER, Option.CPUCOUNT)]
-        return cls(order, long_size, cpus, *headers, systems, *tables, options, [top])
 
 
 class Writer:

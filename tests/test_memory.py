@@ -1,0 +1,54 @@
+"""Memory does not grow with the file, nor past its bound with many CPUs and event types."""
+
+import sys
+
+import pytest
+
+import support
+from tracebuilder import DatFile, Trace, stretch
+
+pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]
+BATCHES = "import sys, tracemill; assert sum(map(len, tracemill.open(sys.argv[1]).batches()))"
+
+
+@pytest.fixture(scope="module")
+def many_types():
+    built = Trace(cpus=4)
+    declarations = "u64 a; u64 b; int c; char d[16]; __data_loc char[] e; u32 f[3]"
+    names = [built.define(f"t:e{i}", declarations).name for i in range(400)]
+    for i in range(60_000):
+        hash = i * 0x9E3779B97F4A7C15 % (1 << 64)
+        built.add(names[hash % 400], 1000 * i, i % 4, a=hash, b=i, d=str(i), e=f"{hash:x}")
+    return built.dat()
+
+
+def peak_mib(tmp_path, *command):
+    support.run("time", "-f", "%M", "-o", tmp_path / "peak", *command)
+    return int((tmp_path / "peak").read_text()) / 1024
+
+
+@pytest.mark.parametrize(("cpus", "compression"), [(4, "none"), (256, "none"), (256, "zstd")])
+def test_600_megabytes_fit_in_256(many_types: DatFile, tmp_path, cpus, compression):
+    path = stretch(many_types, cpus, times=120).write(tmp_path / "t.dat", compression=compression)
+    assert peak_mib(tmp_path, sys.executable, "-c", BATCHES, path) < 256
+    for to, threads in ("parquet", 2), ("parquet", 8), ("csv", 8), ("jsonl", 8):
+        out = "/dev/null" if to == "jsonl" else tmp_path / "out"
+        convert = "convert", path, "--to", to, "-o", out, "--force", "--threads", threads
+        assert peak_mib(tmp_path, support.COMMAND, *convert) < 256, (to, threads)
+
+
+def test_offsets_past_4_gigabytes(cli, tmp_path):
+    """A sparse file, with the second CPU's pages moved far out."""
+    built = Trace()
+    built.add("function", 1, 0)
+    built.add("function", 2, 1, ip=42)
+    data, far = built.to_bytes(version=6), 5 << 30
+    near = (len(data) - 4096).to_bytes(8, "little")
+    table = data.index(b"flyrecord")
+    with open(tmp_path / "t.dat", "wb") as file:
+        file.write(data[:table] + data[table:-4096].replace(near, far.to_bytes(8, "little"), 1))
+        file.seek(far)
+        file.write(data[-4096:])
+    assert '"ip":42' in cli("convert", file.name, "--to", "jsonl", "-o", "-").stdout.replace(
+        " ", ""
+    )
