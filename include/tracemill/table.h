@@ -6,6 +6,7 @@
 
 struct tm_table;
 struct tm_batches;
+struct tm_finder;
 /* The Arrow C data interface; tracemill/arrow.h defines them if your Arrow library does not. */
 struct ArrowSchema;
 struct ArrowArrayStream;
@@ -67,9 +68,6 @@ TM_API TM_MUST_CHECK int tm_trace_tables(const struct tm_trace *trace,
 TM_API TM_MUST_CHECK int tm_trace_timeline(const struct tm_trace *trace,
                                            const struct tm_table_opts *opts, struct tm_table **ret,
                                            struct tm_error *err);
-/** The record at an `offset` of the timeline, as a table of one row, whatever the selection. */
-TM_API TM_MUST_CHECK int tm_trace_event(const struct tm_trace *trace, int64_t offset,
-                                        struct tm_table **ret, struct tm_error *err);
 /** A row for each gap that touches the selected times and CPUs. */
 TM_API TM_MUST_CHECK int tm_trace_losses(const struct tm_trace *trace, struct tm_table **ret,
                                          struct tm_error *err);
@@ -85,6 +83,14 @@ TM_API TM_MUST_CHECK int tm_batches_open(const struct tm_trace *trace, const cha
 TM_API TM_MUST_CHECK int tm_batches_next(struct tm_batches *batches, struct tm_table **ret,
                                          struct tm_error *err);
 TM_API void tm_batches_close(struct tm_batches *batches);
+
+/** Finds records again by the timeline's `offset`, and is quickest when asked in order. */
+TM_API TM_MUST_CHECK int tm_finder_open(const struct tm_trace *trace, struct tm_finder **ret,
+                                        struct tm_error *err);
+/** The record as a table of one row, whatever the selection. No column is called `event`. */
+TM_API TM_MUST_CHECK int tm_finder_event(struct tm_finder *finder, int64_t offset,
+                                         struct tm_table **ret, struct tm_error *err);
+TM_API void tm_finder_close(struct tm_finder *finder);
 
 TM_API const char *tm_table_name(const struct tm_table *table);
 TM_API size_t tm_table_rows(const struct tm_table *table);

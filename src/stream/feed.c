@@ -1,0 +1,381 @@
+#include "stream/feed.h"
+
+#include <stdlib.h>
+
+#include "stream/seek.h"
+
+/* A window is cut each time that this much has been taken in. */
+#define WINDOW_BYTES TM_MIB(2)
+/* What may be loaded before it is needed. */
+#define AHEAD_BYTES TM_MIB(16)
+
+struct tm_feed_block {
+	struct tm_job job;
+	struct tm_feed *feed;
+	struct tm_block block;
+	struct tm_feed_block *next;  /* in the one list that it is on */
+	struct tm_feed_block *older; /* of all that were made */
+};
+
+struct queue {
+	struct tm_feed_block *head, *tail;
+};
+
+struct lane {
+	uint32_t index;
+	uint64_t next_block, block_count;
+	int64_t last_wanted;
+	struct queue loading;
+	unsigned loading_count, depth;
+	struct queue taken; /* blocks with records that are in no window yet */
+	size_t position;    /* the first such record of the first of those */
+	int64_t reach;      /* the latest time taken in: nothing to come sorts before it */
+	int64_t floor;      /* the latest time given out */
+	int64_t last_ts;
+};
+
+struct tm_feed {
+	struct tm_feed_opts opts;
+	const struct tm_fileset *set;
+	struct tm_loader *loaders; /* by worker */
+	struct lane *lanes;
+	size_t next_source;
+	size_t first_lane, end_lane; /* those of the sources that are being merged */
+	struct lane **heap;          /* the lanes with more to give, the least reach first */
+	size_t heap_size;
+	size_t loading_count, block_bytes;
+	uint64_t done, total;
+	struct tm_feed_block *spare, *made;
+	struct tm_arena arena;
+};
+
+static void enqueue(struct queue *queue, struct tm_feed_block *block)
+{
+	block->next = NULL;
+	*(queue->head ? &queue->tail->next : &queue->head) = block;
+	queue->tail = block;
+}
+
+static struct tm_feed_block *dequeue(struct queue *queue)
+{
+	struct tm_feed_block *block = queue->head;
+
+	queue->head = block->next;
+	return block;
+}
+
+static void push(struct tm_feed_block **list, struct tm_feed_block *block)
+{
+	block->next = *list;
+	*list = block;
+}
+
+static int run_load(struct tm_job *job, unsigned worker, struct tm_error *err)
+{
+	struct tm_feed_block *load = (struct tm_feed_block *)job;
+	struct tm_block *block = &load->block;
+
+	return tm_fileset_load(load->feed->set, block->lane, block->number, block,
+	                       &load->feed->loaders[worker], err);
+}
+
+/* Leaves the number of the block to start from. */
+static int run_seek(struct tm_job *job, unsigned worker, struct tm_error *err)
+{
+	struct tm_feed_block *load = (struct tm_feed_block *)job;
+	const struct tm_feed *feed = load->feed;
+	struct lane *lane = &feed->lanes[load->block.lane];
+	int64_t start = feed->opts.trace->times[feed->set->lanes[lane->index]->source->index].first;
+
+	return tm_seek(feed->set, lane->index, start, feed->opts.names, &load->block,
+	               &feed->loaders[worker], &lane->next_block, err);
+}
+
+static int submit(struct tm_feed *feed, struct lane *lane,
+                  int (*run)(struct tm_job *, unsigned, struct tm_error *), struct tm_error *err)
+{
+	struct tm_feed_block *load = feed->spare;
+
+	if (load) {
+		feed->spare = load->next;
+	} else if ((load = tm_arena_alloc(&feed->arena, 1, sizeof(*load)))) {
+		load->older = feed->made;
+		feed->made = load;
+	} else {
+		return tm_fail_memory(err);
+	}
+	load->job.run = run;
+	load->feed = feed;
+	load->block.lane = lane->index;
+	load->block.number = lane->next_block;
+	enqueue(&lane->loading, load);
+	tm_pool_submit(feed->opts.pool, &load->job);
+	return 0;
+}
+
+static int load_next(struct tm_feed *feed, struct lane *lane, struct tm_error *err)
+{
+	TM_TRY(submit(feed, lane, run_load, err));
+	lane->next_block++;
+	lane->loading_count++;
+	feed->loading_count++;
+	return 0;
+}
+
+static int load_ahead(struct tm_feed *feed, struct lane *lane, struct tm_error *err)
+{
+	while (lane->loading_count < lane->depth && lane->next_block < lane->block_count &&
+	       feed->loading_count * feed->block_bytes < AHEAD_BYTES)
+		TM_TRY(load_next(feed, lane, err));
+	return 0;
+}
+
+static bool before(const struct lane *a, const struct lane *b)
+{
+	return a->reach != b->reach ? a->reach < b->reach : a->index < b->index;
+}
+
+static void sift_down(struct tm_feed *feed)
+{
+	struct lane **heap = feed->heap, *lane = heap[0];
+	size_t at = 0;
+
+	for (size_t child; (child = 2 * at + 1) < feed->heap_size; at = child) {
+		child += child + 1 < feed->heap_size && before(heap[child + 1], heap[child]);
+		if (!before(heap[child], lane))
+			break;
+		heap[at] = heap[child];
+	}
+	heap[at] = lane;
+}
+
+static void accept(struct tm_feed *feed, struct lane *lane, struct tm_feed_block *load)
+{
+	struct tm_block *block = &load->block;
+	size_t count = tm_block_size(block);
+
+	if (feed->opts.trace->lanes[lane->index])
+		tm_losses_add(feed->opts.losses, feed->opts.trace, block, lane->last_ts);
+	feed->block_bytes = TM_MAX(feed->block_bytes, block->data.len);
+	feed->done++;
+	if (!count) {
+		push(&feed->spare, load);
+		return;
+	}
+	lane->last_ts = ((const struct tm_record *)block->records.data)[count - 1].ts;
+	lane->reach = TM_MAX(lane->reach, block->max_ts);
+	enqueue(&lane->taken, load);
+}
+
+/* Take in the next block of the lane that holds the others back, and add its size to *@bytes. */
+static int advance(struct tm_feed *feed, size_t *bytes, struct tm_error *err)
+{
+	struct lane *lane = feed->heap[0];
+	unsigned threads = tm_pool_size(feed->opts.pool);
+
+	if (!lane->loading.head)
+		TM_TRY(load_next(feed, lane, err));
+	struct tm_feed_block *load = dequeue(&lane->loading);
+
+	lane->loading_count--;
+	feed->loading_count--;
+	/* A lane that makes us wait is a busy one: read further ahead in it. */
+	if (threads > 1 && lane->reach != INT64_MIN && !tm_job_finished(&load->job))
+		lane->depth = TM_MIN(lane->depth + 1, 4 * threads);
+	TM_TRY(load_ahead(feed, lane, err));
+	TM_TRY(tm_pool_wait(feed->opts.pool, &load->job, err));
+	*bytes += TM_MAX(load->block.data.len, TM_KIB(4));
+	accept(feed, lane, load);
+	if (lane->reach > lane->last_wanted ||
+	    (!lane->loading.head && lane->next_block == lane->block_count)) {
+		feed->loading_count -= lane->loading_count;
+		feed->heap[0] = feed->heap[--feed->heap_size];
+	}
+	sift_down(feed);
+	return 0;
+}
+
+/* How many of @records come before the first that is later than @limit. */
+static size_t count_up_to(const struct tm_record *records, size_t count, bool sorted, int64_t limit)
+{
+	size_t low = 0;
+
+	while (low < count) {
+		size_t probe = sorted ? low + (count - low) / 2 : low;
+
+		if (records[probe].ts <= limit)
+			low = probe + 1;
+		else
+			count = probe;
+	}
+	return low;
+}
+
+static void cut_lane(struct lane *lane, int64_t limit, struct tm_window *window)
+{
+	while (lane->taken.head && lane->floor <= limit) {
+		const struct tm_block *block = &lane->taken.head->block;
+		struct tm_record *records = (struct tm_record *)block->records.data + lane->position;
+		size_t left = tm_block_size(block) - lane->position;
+		size_t count =
+		    block->max_ts <= limit ? left : count_up_to(records, left, block->sorted, limit);
+		struct tm_slice slice = {block, records, count, lane->floor};
+
+		if (!count)
+			return;
+		tm_buf_add(&window->slices, &slice, sizeof(slice));
+		for (size_t i = block->sorted ? count - 1 : 0; i < count; i++)
+			lane->floor = TM_MAX(lane->floor, records[i].ts);
+		lane->position += count;
+		if (count < left)
+			return;
+		lane->position = 0;
+		push(&window->spent, dequeue(&lane->taken));
+	}
+}
+
+/*
+ * Give out all that sorts before anything still to come. Ties go to the earlier lane, so the lane
+ * with the least reach is always emptied, however many records share one time.
+ */
+static void cut(struct tm_feed *feed, struct tm_window *window)
+{
+	const struct lane *laggard = feed->heap_size ? feed->heap[0] : NULL;
+
+	for (size_t i = feed->first_lane; i < feed->end_lane; i++) {
+		if (!laggard)
+			cut_lane(&feed->lanes[i], INT64_MAX, window);
+		else if (i <= laggard->index)
+			cut_lane(&feed->lanes[i], laggard->reach, window);
+		else if (laggard->reach > INT64_MIN)
+			cut_lane(&feed->lanes[i], laggard->reach - 1, window);
+	}
+}
+
+static int seek_lanes(struct tm_feed *feed, struct tm_error *err)
+{
+	size_t most = 2 * (size_t)tm_pool_size(feed->opts.pool);
+
+	/* Each seek holds a block, so only a few are under way at a time. */
+	for (size_t i = 0; i < feed->heap_size + most; i++) {
+		struct lane *lane = i >= most ? feed->heap[i - most] : NULL;
+
+		if (lane && lane->loading.head) {
+			TM_TRY(tm_pool_wait(feed->opts.pool, &lane->loading.head->job, err));
+			push(&feed->spare, dequeue(&lane->loading));
+			feed->done += lane->next_block;
+		}
+		if (i >= feed->heap_size)
+			continue;
+		const struct tm_source *source = feed->set->lanes[feed->heap[i]->index]->source;
+
+		/* Damage may have garbled the times that a seek would trust. */
+		if (feed->opts.trace->times[source->index].first > INT64_MIN && !source->salvage)
+			TM_TRY(submit(feed, feed->heap[i], run_seek, err));
+	}
+	return 0;
+}
+
+/* Begin with the next files: all of them, or one if they are taken one by one. */
+static int start_sources(struct tm_feed *feed, struct tm_error *err)
+{
+	const struct tm_fileset *set = feed->set;
+
+	feed->first_lane = feed->end_lane;
+	feed->next_source = set->opts.each ? feed->next_source + 1 : set->source_count;
+	feed->end_lane = feed->next_source < set->source_count
+	                     ? set->sources[feed->next_source]->first_lane
+	                     : set->lane_count;
+	for (size_t i = feed->first_lane; i < feed->end_lane; i++)
+		if (feed->lanes[i].block_count)
+			feed->heap[feed->heap_size++] = &feed->lanes[i];
+	if (!feed->opts.from_the_top)
+		TM_TRY(seek_lanes(feed, err));
+	for (size_t i = 0; i < feed->heap_size; i++)
+		TM_TRY(load_ahead(feed, feed->heap[i], err));
+	return 0;
+}
+
+int tm_feed_next(struct tm_feed *feed, struct tm_window *window, struct tm_error *err)
+{
+	if (!feed->heap_size)
+		TM_TRY(start_sources(feed, err));
+	for (size_t bytes = 0; feed->heap_size && bytes < WINDOW_BYTES;)
+		TM_TRY(advance(feed, &bytes, err));
+	cut(feed, window);
+	return tm_buf_check(&window->slices, err);
+}
+
+bool tm_feed_at_end(const struct tm_feed *feed)
+{
+	return !feed->heap_size && feed->next_source == feed->set->source_count;
+}
+
+void tm_feed_release(struct tm_feed *feed, struct tm_window *window)
+{
+	for (struct tm_feed_block *next; window->spent; window->spent = next) {
+		next = window->spent->next;
+		push(&feed->spare, window->spent);
+	}
+	window->slices.len = 0;
+}
+
+void tm_feed_progress(const struct tm_feed *feed, uint64_t *done, uint64_t *total)
+{
+	*done = feed->done;
+	*total = feed->total;
+}
+
+static void init_lane(struct tm_feed *feed, uint32_t index)
+{
+	const struct tm_lane *lane = feed->set->lanes[index];
+	struct tm_range times = feed->opts.trace->times[lane->source->index];
+	bool wanted =
+	    (feed->opts.trace->lanes[index] || feed->opts.from_the_top) && times.first <= times.last;
+
+	feed->lanes[index] = (struct lane){
+	    .index = index,
+	    .block_count = wanted ? lane->block_count : 0,
+	    .last_wanted = lane->source->salvage ? INT64_MAX : times.last,
+	    .depth = tm_pool_size(feed->opts.pool) > 1,
+	    .reach = INT64_MIN,
+	    .floor = INT64_MIN,
+	    .last_ts = INT64_MIN,
+	};
+	feed->total += feed->lanes[index].block_count;
+}
+
+int tm_feed_create(const struct tm_feed_opts *opts, struct tm_feed **ret, struct tm_error *err)
+{
+	const struct tm_fileset *set = opts->trace->set;
+	struct tm_feed *feed = calloc(1, sizeof(*feed));
+
+	if (!feed)
+		return tm_fail_memory(err);
+	feed->opts = *opts;
+	feed->set = set;
+	feed->block_bytes = TM_KIB(64);
+	feed->loaders = tm_arena_alloc(&feed->arena, tm_pool_size(opts->pool), sizeof(*feed->loaders));
+	feed->lanes = tm_arena_alloc(&feed->arena, set->lane_count, sizeof(*feed->lanes));
+	feed->heap = tm_arena_alloc(&feed->arena, set->lane_count, sizeof(struct lane *));
+	if (!feed->loaders || !feed->lanes || !feed->heap) {
+		tm_feed_destroy(feed);
+		return tm_fail_memory(err);
+	}
+	for (uint32_t i = 0; i < set->lane_count; i++)
+		init_lane(feed, i);
+	*ret = feed;
+	return 0;
+}
+
+void tm_feed_destroy(struct tm_feed *feed)
+{
+	if (!feed)
+		return;
+	for (struct tm_feed_block *load = feed->made; load; load = load->older)
+		tm_block_free(&load->block);
+	for (unsigned i = 0; feed->loaders && i < tm_pool_size(feed->opts.pool); i++)
+		tm_loader_free(&feed->loaders[i]);
+	tm_arena_free(&feed->arena);
+	free(feed);
+}

@@ -1,0 +1,95 @@
+/*
+ * What every input looks like to the pipeline: a catalog, and lanes of numbered blocks.
+ * A source embeds this struct as its first member, and fills it while it opens.
+ */
+#ifndef TM_STREAM_SOURCE_H
+#define TM_STREAM_SOURCE_H
+
+#include "base/codec.h"
+#include "event/catalog.h"
+#include "stream/clock.h"
+
+struct tm_source;
+
+/* A ring buffer: the top one, or an instance. */
+struct tm_buffer {
+	const char *name; /* empty for the top one */
+	const char *clock;
+	uint32_t page_size;
+};
+
+/* What one CPU wrote to one buffer. */
+struct tm_lane {
+	struct tm_source *source;
+	const struct tm_buffer *buffer;
+	int32_t cpu;
+	uint64_t block_count;
+	uint64_t size; /* in the file */
+};
+
+/* What a thread keeps from one load to the next. Zeroed is ready. */
+struct tm_loader {
+	struct tm_coder coder;
+	struct tm_buf packed;
+};
+
+/* Any threads may call the first two at once. @lane counts within the source. */
+struct tm_source_ops {
+	/* Fill `data`, `records` and `gap_count` of an empty block, with uncorrected times. */
+	int (*load)(struct tm_source *source, size_t lane, struct tm_block *block,
+	            struct tm_loader *loader, struct tm_error *err);
+	/*
+	 * For seeking, and cheaper than a load: an uncorrected time between the last record before
+	 * the block and the first in it, or INT64_MAX if it cannot tell.
+	 */
+	int (*peek)(struct tm_source *source, size_t lane, uint64_t block, struct tm_loader *loader,
+	            int64_t *ret, struct tm_error *err);
+	void (*close)(struct tm_source *source);
+};
+
+struct tm_source {
+	const struct tm_source_ops *ops;
+	struct tm_catalog *catalog;
+	struct tm_clock clock;
+	struct tm_buffer *buffers;
+	size_t buffer_count;
+	struct tm_lane *lanes; /* by buffer, then by CPU */
+	size_t lane_count;
+	bool salvage;
+
+	/* No string is NULL. */
+	const char *name, *format, *compression, *uname, *recorder;
+	const char *cpu_stats; /* the text of the kernel's per_cpu/cpuN/stats files */
+	unsigned version, cpus;
+	uint64_t size;
+	uint64_t dropped; /* events that a full buffer refused; no gap marks their place */
+
+	/* What links files to one clock; 0 is no id. */
+	uint64_t trace_id, host_id;
+	const uint64_t *guest_ids;
+	size_t guest_count;
+
+	/* Set by the file set. */
+	uint32_t index, first_lane, first_format;
+};
+
+static inline void tm_loader_free(struct tm_loader *loader)
+{
+	tm_coder_free(&loader->coder);
+	tm_buf_free(&loader->packed);
+}
+
+/* The clock that its events are on. */
+static inline const char *tm_source_clock(const struct tm_source *source)
+{
+	if (source->lane_count)
+		return source->lanes[0].buffer->clock;
+	return source->buffer_count ? source->buffers[0].clock : "local";
+}
+
+static inline bool tm_source_in_nanoseconds(const struct tm_source *source)
+{
+	return source->clock.mult || tm_clock_in_nanoseconds(tm_source_clock(source));
+}
+
+#endif

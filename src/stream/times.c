@@ -1,0 +1,181 @@
+#include "stream/times.h"
+
+#include "base/span.h"
+
+/* The sources that share one clock, and so one start. */
+struct timebase {
+	const struct tm_fileset *set;
+	size_t first, count;
+	bool has_origin;
+	int64_t origin;
+};
+
+static int lane_origin(struct timebase *base, uint32_t lane, struct tm_block *block,
+                       struct tm_loader *loader, struct tm_error *err)
+{
+	for (uint64_t number = 0; number < base->set->lanes[lane]->block_count; number++) {
+		TM_TRY(tm_fileset_load(base->set, lane, number, block, loader, err));
+		const struct tm_record *records = block->records.data;
+
+		for (size_t i = 0; i < tm_block_size(block); i++) {
+			if (tm_record_is_gap(base->set, &records[i]))
+				continue;
+			base->origin = base->has_origin ? TM_MIN(base->origin, records[i].ts) : records[i].ts;
+			base->has_origin = true;
+			return 0;
+		}
+	}
+	return 0;
+}
+
+static int find_origin(struct timebase *base, struct tm_error *err)
+{
+	const struct tm_source *last = base->set->sources[base->first + base->count - 1];
+	struct tm_loader loader = {0};
+	struct tm_block block = {0};
+	int rc = 0;
+
+	if (base->has_origin)
+		return 0;
+	for (uint32_t lane = base->set->sources[base->first]->first_lane;
+	     !rc && lane < last->first_lane + last->lane_count; lane++)
+		rc = lane_origin(base, lane, &block, &loader, err);
+	tm_block_free(&block);
+	tm_loader_free(&loader);
+	return rc;
+}
+
+/* Nanoseconds in the unit that ends @text, which loses it; 0 if it has none. */
+static uint64_t take_unit(struct tm_span *text)
+{
+	static const struct {
+		const char *name;
+		uint64_t ns;
+	} units[] = {{"ns", 1}, {"us", 1000}, {"µs", 1000}, {"ms", 1000000}, {"s", 1000000000}};
+
+	for (size_t i = 0; i < TM_COUNT(units); i++) {
+		size_t len = strlen(units[i].name);
+
+		if (text->len > len && tm_span_is(tm_span_after(*text, text->len - len), units[i].name)) {
+			text->len -= len;
+			return units[i].ns;
+		}
+	}
+	return 0;
+}
+
+/* A decimal number times @unit. What is finer than 1 rounds up, as suits both ends of a range. */
+static bool parse_decimal(struct tm_span text, uint64_t unit, int64_t *ret)
+{
+	uint64_t whole = 0, part = 0;
+	bool finer = false, has_whole = tm_span_number(&text, 10, &whole);
+
+	if (!(tm_span_skip(&text, ".") && text.len) && (!has_whole || text.len))
+		return false;
+	for (uint64_t worth = unit / 10; text.len; text = tm_span_after(text, 1), worth /= 10) {
+		if (*text.ptr < '0' || *text.ptr > '9')
+			return false;
+		part += worth * (uint64_t)(*text.ptr - '0');
+		finer |= !worth && *text.ptr != '0';
+	}
+	return !__builtin_mul_overflow(whole, unit, ret) &&
+	       !__builtin_add_overflow(*ret, part + finer, ret);
+}
+
+static int parse_amount(const struct timebase *base, struct tm_span text, bool is_absolute,
+                        int64_t *ret, struct tm_error *err)
+{
+	const struct tm_source *source = base->set->sources[base->first];
+	struct tm_span number = text;
+	uint64_t unit = take_unit(&number);
+	bool is_whole = !memchr(number.ptr, '.', number.len);
+	bool negative = is_absolute && tm_span_skip(&number, "-");
+
+	if (!tm_source_in_nanoseconds(source)) {
+		if (unit > 1 || !is_whole)
+			return tm_fail(err, TM_ERR_USAGE,
+			               "the clock %s counts ticks, so '%.*s' must be a whole number of them",
+			               tm_source_clock(source), (int)text.len, text.ptr);
+		unit = 1;
+	}
+	/* Reports print this clock's times as whole nanoseconds. */
+	if (!unit && is_absolute && is_whole && !strcmp(tm_source_clock(source), "boot"))
+		unit = 1;
+	if (!parse_decimal(number, unit ? unit : 1000000000, ret))
+		return tm_fail(err, TM_ERR_USAGE,
+		               "'%.*s' is not a time such as 1234.567890 (seconds), +2.5s or +300ms",
+		               (int)text.len, text.ptr);
+	*ret = negative ? -*ret : *ret;
+	return 0;
+}
+
+static int64_t add_clamped(int64_t a, int64_t b)
+{
+	int64_t sum;
+
+	return __builtin_add_overflow(a, b, &sum) ? (b < 0 ? INT64_MIN : INT64_MAX) : sum;
+}
+
+static int parse_time(struct timebase *base, struct tm_span text, int64_t *ret,
+                      struct tm_error *err)
+{
+	text = tm_span_trim(text);
+	bool is_relative = tm_span_skip(&text, "+");
+
+	TM_TRY(parse_amount(base, text, !is_relative, ret, err));
+	if (is_relative) {
+		TM_TRY(find_origin(base, err));
+		*ret = add_clamped(*ret, base->origin);
+	}
+	return 0;
+}
+
+static int parse_around(struct timebase *base, const char *text, struct tm_range *range,
+                        struct tm_error *err)
+{
+	const char *comma = strchr(text, ',');
+	int64_t middle, span;
+
+	if (!comma)
+		return tm_fail(err, TM_ERR_USAGE, "'%.200s' is not TIME,SPAN such as 1234.5,10ms", text);
+	TM_TRY(parse_time(base, (struct tm_span){text, (size_t)(comma - text)}, &middle, err));
+	TM_TRY(parse_amount(base, tm_span_trim(tm_span_of(comma + 1)), false, &span, err));
+	range->first = TM_MAX(range->first, add_clamped(middle, -(span / 2)));
+	range->last = TM_MIN(range->last, add_clamped(middle, span - span / 2 - 1));
+	return 0;
+}
+
+static int parse_range(struct timebase *base, const struct tm_selection *selection,
+                       struct tm_range *range, struct tm_error *err)
+{
+	if (selection->start)
+		TM_TRY(parse_time(base, tm_span_of(selection->start), &range->first, err));
+	if (selection->end) {
+		int64_t end;
+
+		TM_TRY(parse_time(base, tm_span_of(selection->end), &end, err));
+		if (end < range->first && !base->set->opts.each)
+			return tm_fail(err, TM_ERR_USAGE, "the end, %.100s, lies before the start, %.100s",
+			               selection->end, selection->start ? selection->start : "");
+		range->last = add_clamped(end, -1);
+	}
+	return selection->around ? parse_around(base, selection->around, range, err) : 0;
+}
+
+int tm_times_narrow(const struct tm_fileset *set, const struct tm_selection *selection,
+                    struct tm_range *times, struct tm_error *err)
+{
+	size_t step = set->opts.each ? 1 : set->source_count;
+
+	for (size_t first = 0; first < set->source_count; first += step) {
+		struct timebase base = {.set = set, .first = first, .count = step};
+		struct tm_range range = {INT64_MIN, INT64_MAX};
+
+		TM_TRY(parse_range(&base, selection, &range, err));
+		for (size_t i = first; i < first + step; i++) {
+			times[i].first = TM_MAX(times[i].first, range.first);
+			times[i].last = TM_MIN(times[i].last, range.last);
+		}
+	}
+	return 0;
+}

@@ -1,0 +1,12 @@
+/* Times as users write them. No float is ever involved. */
+#ifndef TM_STREAM_TIMES_H
+#define TM_STREAM_TIMES_H
+
+#include "base/ranges.h"
+#include "stream/fileset.h"
+
+/* Narrow @times, one range for each source, by the selection's `start`, `end` and `around`. */
+int tm_times_narrow(const struct tm_fileset *set, const struct tm_selection *selection,
+                    struct tm_range *times, struct tm_error *err);
+
+#endif
