@@ -1,0 +1,40 @@
+/* The pages (sub-buffers) of the kernel's ring buffer. */
+#ifndef TM_SOURCE_RING_PAGE_H
+#define TM_SOURCE_RING_PAGE_H
+
+#include "event/catalog.h"
+#include "stream/record.h"
+
+#define TM_MIN_PAGE_SIZE 64
+#define TM_MAX_PAGE_SIZE TM_MIB(8)
+#define TM_MAX_PAGE_HEADER 32
+
+/* Every page starts with a 64-bit time and a kernel long that holds its length and flags. */
+struct tm_ring {
+	struct tm_abi abi;
+	uint32_t data_offset;
+	uint32_t page_size; /* as header_page says; 0 if it does not */
+};
+
+struct tm_page_fault {
+	size_t at; /* in the page */
+	char cause[128];
+};
+
+/*
+ * Read the text of header_page. `abi` comes in as the recorder's, which is all there is to go by
+ * if the text is empty, and leaves as the kernel's. Returns 0, TM_ERR_DAMAGED or TM_ERR_MEMORY.
+ */
+int tm_ring_parse(struct tm_ring *ring, struct tm_span header_page);
+
+/* The time of a page, given its first `data_offset` bytes; INT64_MAX if it holds nothing. */
+int64_t tm_page_time(const struct tm_ring *ring, const uint8_t *page);
+/*
+ * Append the records of a page to @block, pointing into the page, after a gap if the page says
+ * that events were lost or if @after_gap. Returns 0, TM_ERR_MEMORY, or TM_ERR_DAMAGED with @fault
+ * filled and nothing appended.
+ */
+int tm_page_walk(const struct tm_ring *ring, const struct tm_catalog *catalog, const uint8_t *page,
+                 size_t size, bool after_gap, struct tm_block *block, struct tm_page_fault *fault);
+
+#endif
