@@ -98,10 +98,14 @@ static void test_other_tables(const struct tm_trace *trace)
 	free((void *)tables);
 
 	CHECK(!tm_trace_timeline(trace, NULL, &table, &err) && tm_table_rows(table) == 3);
-	CHECK(
-	    !tm_trace_event(trace, ((const int64_t *)tm_table_column(table, 4).values)[1], &one, &err));
+	struct tm_finder *finder;
+
+	CHECK(!tm_finder_open(trace, &finder, &err));
+	CHECK(!tm_finder_event(finder, ((const int64_t *)tm_table_column(table, 4).values)[1], &one,
+	                       &err));
 	CHECK(!strcmp(tm_table_name(one), "sched_switch") && tm_table_rows(one) == 1);
 	tm_table_free(one);
+	tm_finder_close(finder);
 	tm_table_free(table);
 
 	CHECK(!tm_trace_losses(trace, &table, &err) && tm_table_rows(table) == 1);

@@ -1,0 +1,47 @@
+#include "base/options.h"
+#include "sink/sinks.h"
+
+static const struct sink {
+	const char *name;
+	tm_sink_fn *write;
+	bool compresses;
+} sinks[] = {
+    {"parquet", tm_write_parquet, true},
+    {"csv", tm_write_csv, false},
+    {"jsonl", tm_write_jsonl, false},
+};
+
+static int no_such_format(const char *name, struct tm_error *err)
+{
+	struct tm_buf names = {0};
+
+	for (size_t i = 0; i < TM_COUNT(sinks); i++)
+		tm_buf_printf(&names, "%s%s",
+		              !i                        ? ""
+		              : i + 1 < TM_COUNT(sinks) ? ", "
+		                                        : " or ",
+		              sinks[i].name);
+	int rc = tm_buf_string(&names)
+	             ? tm_fail(err, TM_ERR_USAGE, "no output format '%.100s': choose %s", name,
+	                       (char *)names.data)
+	             : tm_fail_memory(err);
+
+	tm_buf_free(&names);
+	return rc;
+}
+
+int tm_trace_convert(const struct tm_trace *trace, const char *path,
+                     const struct tm_convert_opts *opts, struct tm_error *err)
+{
+	struct tm_convert_opts ours;
+
+	TM_TRY(tm_options_copy(&ours, sizeof(ours), opts, err));
+	for (const struct sink *sink = sinks; sink < sinks + TM_COUNT(sinks); sink++) {
+		if (ours.to && strcmp(ours.to, sink->name) != 0)
+			continue;
+		if (ours.compression && !sink->compresses)
+			return tm_fail(err, TM_ERR_USAGE, "%s takes no choice of compression", sink->name);
+		return sink->write(trace, path, &ours, err);
+	}
+	return no_such_format(ours.to, err);
+}

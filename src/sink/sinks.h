@@ -1,0 +1,13 @@
+/* The formats that tm_trace_convert() writes. Each takes its arguments, with @opts never NULL. */
+#ifndef TM_SINK_SINKS_H
+#define TM_SINK_SINKS_H
+
+#include "stream/trace.h"
+#include "tracemill/convert.h"
+
+typedef int tm_sink_fn(const struct tm_trace *trace, const char *path,
+                       const struct tm_convert_opts *opts, struct tm_error *err);
+
+tm_sink_fn tm_write_parquet, tm_write_csv, tm_write_jsonl;
+
+#endif
