@@ -1,0 +1,67 @@
+/* What the subcommands share. */
+#ifndef TM_CLI_CLI_H
+#define TM_CLI_CLI_H
+
+#include <getopt.h>
+
+#include "tracemill/tracemill.h"
+
+#define EXIT_USAGE 2
+
+struct command {
+	const char *name, *summary;
+	const char *help;
+	int (*run)(const struct command *command, int argc, char **argv);
+};
+
+extern const struct command convert_command, info_command;
+
+/* terminal.c: each of the first three returns the exit status. */
+__attribute__((format(printf, 2, 3))) int usage_error(const struct command *command,
+                                                      const char *fmt, ...);
+int report_error(const struct tm_error *err);
+/* Flush standard output, which fails on a full disk. */
+int finish_output(void);
+/* From now on SIGINT, SIGTERM and SIGHUP cancel the work, so that it can clean up. */
+void catch_signals(void);
+/* If one of them came, die of it, as the shell expects. */
+void obey_signal(void);
+/* A `progress` callback: a line on a terminal for work past a second. */
+int show_progress(void *context, uint64_t done, uint64_t total);
+void clear_progress(void);
+void print_warnings(const struct tm_trace *trace);
+
+/* A list of arguments that ends in NULL; `items` is NULL until there is one. */
+struct list {
+	const char **items;
+	size_t count;
+};
+
+/* input.c: the files, and the flags that every command takes that reads them. */
+struct input {
+	struct tm_open_opts open;
+	struct tm_selection selection;
+	struct list files, events, comms;
+	char *cpus, *pids;
+};
+
+/* A command's own long flags are numbered from here. */
+#define FIRST_OWN_FLAG 512
+
+void list_add(struct list *list, const char *item);
+/* Cuts @text up in place. */
+void list_add_split(struct list *list, char *text);
+/*
+ * Parse the arguments into @input, and hand the flags in @own and @own_letters to @take, which
+ * returns 0 or an exit status. Returns false, with the exit status, if there is no more to do.
+ */
+bool parse_arguments(const struct command *command, int argc, char **argv, const char *own_letters,
+                     const struct option *own, int (*take)(void *context, int flag, char *value),
+                     void *context, struct input *input, int *status);
+/* Open and select, run @job, print what there is to say, and return the exit status. */
+int with_trace(const struct command *command, struct input *input,
+               int (*job)(const struct tm_trace *trace, void *context, struct tm_error *err),
+               void *context);
+void input_free(struct input *input);
+
+#endif

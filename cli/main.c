@@ -1,0 +1,40 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "cli.h"
+
+static const struct command *const commands[] = {
+    &info_command,
+    &convert_command,
+    NULL,
+};
+
+static void print_usage(FILE *to)
+{
+	fputs("Usage: tracemill COMMAND [ARGUMENT]...\n\nLinux kernel traces as data.\n\nCommands:\n",
+	      to);
+	for (const struct command *const *command = commands; *command; command++)
+		fprintf(to, "  %-12s %s\n", (*command)->name, (*command)->summary);
+	fputs("\nFor the flags of one, run: tracemill COMMAND --help\n", to);
+}
+
+int main(int argc, char **argv)
+{
+	const char *name = argc > 1 ? argv[1] : "";
+
+	for (const struct command *const *command = commands; *command; command++)
+		if (!strcmp(name, (*command)->name))
+			return (*command)->run(*command, argc - 1, argv + 1);
+	if (!strcmp(name, "--version")) {
+		printf("tracemill %s\n", tm_version());
+		return finish_output();
+	}
+	if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) {
+		print_usage(stdout);
+		return finish_output();
+	}
+	if (argc > 1)
+		fprintf(stderr, "tracemill: there is no command '%s'\n\n", name);
+	print_usage(stderr);
+	return EXIT_USAGE;
+}
