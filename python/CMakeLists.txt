@@ -1,0 +1,23 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+
+# One abi3 extension serves every Python from 3.11 on.
+file(GLOB extension_sources CONFIGURE_DEPENDS ext/*.c)
+add_library(_core MODULE ${extension_sources})
+set_target_properties(_core PROPERTIES PREFIX "" SUFFIX ".abi3.so" LIBRARY_OUTPUT_DIRECTORY tracemill)
+target_compile_definitions(_core PRIVATE Py_LIMITED_API=0x030B0000)
+target_include_directories(_core SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
+target_link_libraries(_core PRIVATE tracemill_objects)
+# Its copy of the library must not bind to a libtracemill.so that the process has loaded as well.
+target_link_options(_core PRIVATE LINKER:-Bsymbolic)
+
+if(SKBUILD)
+  install(TARGETS _core DESTINATION tracemill)
+else()
+  # Links beside the extension make the build folder importable.
+  file(GLOB package_files CONFIGURE_DEPENDS tracemill/*.py tracemill/*.pyi tracemill/py.typed)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tracemill)
+  foreach(file ${package_files})
+    cmake_path(GET file FILENAME name)
+    file(CREATE_LINK ${file} ${CMAKE_CURRENT_BINARY_DIR}/tracemill/${name} SYMBOLIC)
+  endforeach()
+endif()

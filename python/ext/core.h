@@ -1,0 +1,57 @@
+/*
+ * tracemill._core: the C API, call for call. Each handle is a capsule, so it lives as long as
+ * anything refers to it, and no order of calls can free one that is in use.
+ */
+#ifndef TM_PYTHON_CORE_H
+#define TM_PYTHON_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tracemill/tracemill.h"
+
+struct module_state {
+	PyObject *error;
+	PyTypeObject *buffer_type;
+};
+
+/* A kind of handle. `close` runs when the last reference goes. */
+struct handle_type {
+	const char *name;
+	void (*close)(void *handle);
+};
+
+extern const struct handle_type trace_handle, table_handle;
+extern PyMethodDef trace_methods[], read_methods[], table_methods[];
+extern PyType_Spec buffer_spec;
+
+/* Takes @handle over, whatever the result. @keep, which may be NULL, stays alive with it. */
+PyObject *wrap(const struct handle_type *type, void *handle, PyObject *keep);
+/* NULL with an exception set if @capsule is something else. */
+void *unwrap(const struct handle_type *type, PyObject *capsule);
+
+/* Converters for "O&". */
+int as_trace(PyObject *object, void *trace);
+int as_table(PyObject *object, void *table);
+/*
+ * None, or a tuple of bytes, to an array that ends in NULL. It points into the tuple, and is to be
+ * freed with PyMem_Free().
+ */
+int as_strings(PyObject *object, void *strings);
+
+/* A `progress` callback that runs Python's signal handlers. */
+int check_signals(void *context, uint64_t done, uint64_t total);
+/* Raise the exception for @err, and return NULL. */
+PyObject *raise_error(PyObject *module, const struct tm_error *err);
+
+/* Run a call of the library without the interpreter's lock. */
+#define WITHOUT_GIL(statement) \
+	do { \
+		PyThreadState *saved_thread = PyEval_SaveThread(); \
+		statement; \
+		PyEval_RestoreThread(saved_thread); \
+	} while (0)
+
+#endif

@@ -1,0 +1,117 @@
+"""Typed columns, for NumPy and for whatever reads Arrow."""
+
+from __future__ import annotations
+
+import importlib
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tracemill import _core
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class _NoSuchColumnError(_core.Error, KeyError):
+    """A KeyError too, so that a table behaves as a mapping does."""
+
+    __str__ = Exception.__str__
+
+
+def extra(name: str) -> Any:
+    """Import an optional dependency."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        error.add_note(f"Install it with: pip install {error.name}")
+        raise
+
+
+class Table:
+    """Rows of one kind. It stays valid after its trace is closed.
+
+    ``table[name]`` is a read-only NumPy array. Integers are not copied; strings and lists are
+    object arrays; a column with nulls is a masked array. pyarrow, polars and DuckDB take the table
+    itself.
+    """
+
+    def __init__(self, handle: _core.TableHandle) -> None:
+        self._handle = handle
+        self.name, self._rows, columns = _core.describe(handle)
+        self._types = {name: (i, kind, is_list) for i, (name, kind, is_list) in enumerate(columns)}
+        self._arrays: dict[str, NDArray[Any]] = {}
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns, in order."""
+        return list(self._types)
+
+    def keys(self) -> list[str]:
+        """The same, so that ``dict(table)`` works."""
+        return self.columns
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._types)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self._arrays:
+            self._arrays[name] = self._array(name)
+        return self._arrays[name]
+
+    def _array(self, name: str) -> NDArray[Any]:
+        if name not in self._types:
+            nearest = extra("difflib").get_close_matches(str(name), self.columns, cutoff=0)
+            raise _NoSuchColumnError(
+                f"{self.name} has no column {name!r}; nearest: {', '.join(nearest)}"
+            )
+        index, kind, _ = self._types[name]
+        values, valid, offsets, strings = _core.column(self._handle, index)
+        array: NDArray[Any] = np.frombuffer(values, np.uint32 if kind == "str" else kind)
+        if kind == "str":
+            array = np.array(strings, object).take(array)
+        elif offsets is not None:
+            bounds = itertools.pairwise(np.frombuffer(offsets, np.uint64).tolist())
+            array = np.fromiter((array[start:end] for start, end in bounds), object, self._rows)
+        array.flags.writeable = False
+        return (
+            array if valid is None else np.ma.masked_array(array, ~np.frombuffer(valid, np.bool_))
+        )
+
+    def __arrow_c_schema__(self) -> object:
+        return _core.arrow_schema(self._handle)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return _core.arrow_stream(self._handle)
+
+    def to_arrow(self) -> Any:
+        """A ``pyarrow.Table``."""
+        return extra("pyarrow").table(self)
+
+    def to_polars(self) -> Any:
+        """A ``polars.DataFrame``."""
+        return extra("polars").DataFrame(self)
+
+    def to_pandas(self) -> Any:
+        """A ``pandas.DataFrame``. Integers with nulls stay integers: floats would ruin addresses."""
+        pandas, table = extra("pandas"), self.to_arrow()
+        frame = table.to_pandas()
+        for name, (_, kind, is_list) in self._types.items():
+            if table[name].null_count and kind != "str" and not is_list:
+                array = self[name]
+                frame[name] = pandas.arrays.IntegerArray(
+                    np.ma.getdata(array), np.ma.getmaskarray(array), copy=True
+                )
+        return frame
+
+    def __repr__(self) -> str:
+        columns = ", ".join(
+            f"{name}: {f'list[{kind}]' if is_list else kind}"
+            for name, (_, kind, is_list) in self._types.items()
+        )
+        return f"<tracemill.Table {self.name}, {self._rows} rows: {columns}>"

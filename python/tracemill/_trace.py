@@ -1,0 +1,183 @@
+"""Opening traces, and everything that reads one."""
+
+from __future__ import annotations
+
+import functools
+import json
+import mmap
+import operator
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, SupportsIndex, TypeAlias, TypeVar, Unpack
+
+from tracemill import _core
+from tracemill._selection import Names, Selection, names, narrow
+from tracemill._table import Table
+
+Path: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = Path | bytes | bytearray | memoryview | mmap.mmap
+Result = TypeVar("Result")
+
+
+class TraceWarning(UserWarning):
+    """Something is missing from a result: lost events, or what salvaging left out."""
+
+
+def _warn(handle: _core.TraceHandle, stacklevel: int) -> None:
+    while (text := _core.next_warning(handle)) is not None:
+        warnings.warn(text, TraceWarning, stacklevel + 1)
+
+
+class Trace:
+    """One or more files, and a selection of their events. Make one with `tracemill.open`.
+
+    Every call that reads takes the keywords of `Selection`, releases the GIL and answers Ctrl-C.
+    `columns` names the columns in order; ``"*"`` stands for the default ones.
+    """
+
+    def __init__(self, handle: _core.TraceHandle, label: str) -> None:
+        self._handle: _core.TraceHandle | None = handle
+        self._label = label
+        self._finder: _core.FinderHandle | None = None
+        self._finder_lock = threading.Lock()
+
+    def close(self) -> None:
+        """Let go of the files. Tables, batches and selections that came from it stay valid."""
+        self._handle = self._finder = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<tracemill.Trace {self._label}{', closed' if self._handle is None else ''}>"
+
+    def _narrow(self, selection: Selection) -> _core.TraceHandle:
+        if self._handle is None:
+            raise _core.Error("the trace is closed")
+        return narrow(self._handle, selection)
+
+    def _call(self, call: Callable[..., Result], selection: Selection, *args: object) -> Result:
+        handle = self._narrow(selection)
+        result = call(handle, *args)
+        _warn(handle, 3)
+        return result
+
+    def select(self, **selection: Unpack[Selection]) -> Trace:
+        """A narrower trace, with all the same calls."""
+        return Trace(self._call(lambda handle: handle, selection), self._label)
+
+    @functools.cached_property
+    def info(self) -> dict[str, Any]:
+        """What ``tracemill info --json`` prints. The first use reads the trace."""
+        return dict(json.loads(self._call(_core.info, {})))
+
+    def table(
+        self, event: str, *, columns: Names | None = None, **selection: Unpack[Selection]
+    ) -> Table:
+        """The records of one event."""
+        if not isinstance(event, str):
+            raise TypeError(f"an event's name is a string, not {event!r}")
+        return Table(self._call(_core.table, selection, event, names(columns), 0))
+
+    def tables(
+        self, *, columns: Names | None = None, **selection: Unpack[Selection]
+    ) -> dict[str, Table]:
+        """The table of every event that occurs, by name, in one pass."""
+        handles = self._call(_core.tables, selection, None, names(columns), 0)
+        return {table.name: table for table in map(Table, handles)}
+
+    def timeline(self, *, columns: Names | None = None, **selection: Unpack[Selection]) -> Table:
+        """All events in order: common_ts, common_cpu, common_pid, event and offset.
+
+        ``info["event_ids"]`` has the ids in `event`, and `Trace.event` takes an `offset`.
+        """
+        return Table(self._call(_core.table, selection, None, names(columns), 0))
+
+    def batches(
+        self,
+        event: str | None = None,
+        *,
+        rows: int | None = None,
+        columns: Names | None = None,
+        **selection: Unpack[Selection],
+    ) -> Iterator[Table]:
+        """Tables of at most `rows` rows, in bounded memory: of one event, or of every one."""
+        if rows is not None and rows < 1:
+            raise ValueError(f"a batch needs at least one row, not {rows}")
+        handle = self._narrow(selection)
+        batches = _core.open_batches(handle, event, names(columns), rows or 0)
+
+        def generate() -> Iterator[Table]:
+            while (table := _core.next_batch(batches)) is not None:
+                _warn(handle, 2)
+                yield Table(table)
+            _warn(handle, 2)
+
+        return generate()
+
+    def event(self, offset: SupportsIndex) -> dict[str, Any]:
+        """The record at an `offset` of the timeline: its columns, and its name as ``"event"``."""
+
+        def find(handle: _core.TraceHandle) -> dict[str, Any]:
+            with self._finder_lock:
+                finder = self._finder = self._finder or _core.open_finder(handle)
+                return _core.first_row(_core.find_event(finder, operator.index(offset)))
+
+        return self._call(find, {})
+
+    def losses(self, **selection: Unpack[Selection]) -> Table:
+        """A row for each gap: cpu, buffer, start_ts, end_ts and count, null where unknown."""
+        return Table(self._call(_core.losses, selection))
+
+    def tasks(self, **selection: Unpack[Selection]) -> Table:
+        """A row for each task: task, pid, tgid, its last comm, first_ts, last_ts and events."""
+        return Table(self._call(_core.tasks, selection))
+
+    def convert(
+        self,
+        out: Path,
+        to: str = "parquet",
+        *,
+        compression: str | None = None,
+        columns: Names | None = None,
+        force: bool = False,
+        **selection: Unpack[Selection],
+    ) -> None:
+        """Write the trace in another format, as ``tracemill convert`` does."""
+        path = os.fsencode(out)
+        self._call(_core.convert, selection, path, to, compression, names(columns), force)
+
+
+def open(
+    source: Source | Iterable[Source],
+    *,
+    merge: bool = False,
+    each: bool = False,
+    salvage: bool = False,
+    threads: int | None = None,
+) -> Trace:
+    """Open a trace: a path, the bytes of a file, or a list of those.
+
+    Files that are not a host and its guests need `merge`, if they share a clock, or `each`, which
+    takes them one by one and adds a `trace` column. `salvage` reads every whole page of a damaged
+    file. `threads` defaults to one for each CPU, at most 8.
+    """
+    if threads is not None and threads < 1:
+        raise ValueError(f"threads must be at least 1, not {threads}")
+    if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview | mmap.mmap):
+        source = [source]
+    files = tuple(
+        (os.fsencode(item), None)
+        if isinstance(item, str | os.PathLike)
+        # Other threads read it for as long as the trace lives, so it must not be able to change.
+        else (b"<memory %d>" % i, item if isinstance(item, bytes) else bytes(memoryview(item)))
+        for i, item in enumerate(source, 1)
+    )
+    handle = _core.open(files, threads or 0, merge, each, salvage)
+    _warn(handle, 2)
+    return Trace(handle, ", ".join(repr(os.fsdecode(name)) for name, _ in files))
