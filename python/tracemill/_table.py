@@ -98,7 +98,7 @@ class Table:
         return extra("polars").DataFrame(self)
 
     def to_pandas(self) -> Any:
-        """A ``pandas.DataFrame``. Integers with nulls stay integers: floats would ruin addresses."""
+        """A ``pandas.DataFrame``. Integers with nulls stay integers: floats ruin addresses."""
         pandas, table = extra("pandas"), self.to_arrow()
         frame = table.to_pandas()
         for name, (_, kind, is_list) in self._types.items():
