@@ -16,6 +16,7 @@
 #include "tracemill/convert.h"
 #include "tracemill/error.h"
 #include "tracemill/info.h"
+#include "tracemill/printfmt.h"
 #include "tracemill/reader.h"
 #include "tracemill/table.h"
 #include "tracemill/trace.h"

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "base/span.h"
+#include "event/btf.h"
+#include "event/symbols.h"
 
 /* What every ftrace record has started with since Linux 2.6.32. */
 #define COMMON_FIELDS \
@@ -26,6 +28,7 @@ static int add(struct tm_catalog *catalog, const char *system, struct tm_span na
 	format->name = tm_arena_copy(arena, name.ptr, name.len);
 	format->text = (struct tm_span){tm_arena_copy(arena, text.ptr, text.len), text.len};
 	format->id = id;
+	format->index = (uint32_t)tm_catalog_size(catalog);
 	tm_buf_add(&catalog->formats, &format, sizeof(struct tm_format *));
 	return arena->failed ? tm_fail_memory(err) : tm_buf_check(&catalog->formats, err);
 }
@@ -53,6 +56,9 @@ void tm_catalog_destroy(struct tm_catalog *catalog)
 {
 	if (!catalog)
 		return;
+	tm_symbols_destroy(catalog->symbols);
+	if (catalog->btf)
+		tm_btf_free(catalog->btf);
 	tm_buf_free(&catalog->formats);
 	free(catalog->index_of_id);
 	tm_intern_free(&catalog->texts);

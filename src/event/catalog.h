@@ -27,6 +27,7 @@ struct tm_format {
 	const char *system, *name;
 	struct tm_span text; /* the `format` file */
 	uint32_t id;         /* the kernel's, which starts each payload */
+	uint32_t index;      /* its place in the catalog */
 	_Atomic(const struct tm_layout *) layout;
 };
 
@@ -57,6 +58,8 @@ struct tm_catalog {
 
 	pthread_mutex_t lock; /* for whatever is worked out on first use */
 	struct tm_arena arena;
+	_Atomic(const struct tm_symbols *) symbols; /* see symbols.h */
+	struct tm_btf *btf;                         /* see btf.h */
 };
 
 int tm_catalog_create(struct tm_catalog **ret, struct tm_error *err);

@@ -1,0 +1,127 @@
+/* Running a program. */
+#include "event/printfmt/program.h"
+
+static void print_any(const struct pf_step *step, struct pf_run *run)
+{
+	struct pf_spec spec = step->spec;
+	size_t start = run->out->len;
+
+	if (step->width)
+		tm_pf_set_width(&spec, (int32_t)tm_pf_eval(step->width, run));
+	if (step->precision)
+		spec.precision = (int32_t)tm_pf_eval(step->precision, run);
+	if (spec.conversion != 's') {
+		tm_pf_print_scalar(&spec, tm_pf_eval_value(step->value, run), run);
+		return;
+	}
+	run->unpadded = false;
+	tm_pf_emit(step->value, run);
+	if (!run->unpadded)
+		tm_pf_fit_text(run->out, start, &spec);
+}
+
+/* Any step, whatever the record holds. */
+static inline void print_step(const struct tm_program *program, const struct pf_step *step,
+                              struct pf_run *run)
+{
+	size_t start = run->out->len;
+
+	run->unknown = run->leaving = false;
+	run->scratch_len = 0;
+	if (step->kind == PF_STEP_TEXT)
+		tm_pf_emit(step->value, run);
+	else if (step->kind == PF_STEP_BPRINT)
+		tm_pf_print_bprint(program, run);
+	else
+		print_any(step, run);
+	if (TM_UNLIKELY(run->unknown)) {
+		run->out->len = start;
+		tm_buf_add_str(run->out, TM_UNKNOWN_TEXT);
+	}
+}
+
+/* The high bit of the first byte of @word that is 0, and perhaps of later ones. */
+static inline uint64_t zero_bytes(uint64_t word)
+{
+	return (word - 0x0101010101010101) & ~word & 0x8080808080808080;
+}
+
+static inline char *put_name(char *out, const uint8_t *name)
+{
+	uint64_t low = zero_bytes(tm_load64(name, false)),
+	         high = zero_bytes(tm_load64(name + 8, false));
+	unsigned high_len = high ? (unsigned)__builtin_ctzll(high) / 8 : 8;
+
+	memcpy(out, name, 16);
+	return out + (low ? (unsigned)__builtin_ctzll(low) / 8 : 8 + high_len);
+}
+
+static inline char *put_short_cut(char *out, const struct pf_step *step, const uint8_t *payload,
+                                  const struct pf_target *target)
+{
+	uint64_t value = pf_load_bits(&step->bits, payload, target->abi.big_endian);
+
+	switch (step->kind) {
+	case PF_STEP_SIGNED:
+		return tm_put_int(out, (int64_t)value);
+	case PF_STEP_UNSIGNED:
+		return tm_put_uint(out, value);
+	case PF_STEP_HEX:
+		return tm_put_hex(out, value);
+	case PF_STEP_PADDED_HEX:
+		memset(out, '0', 16);
+		return tm_put_hex(
+		    out + TM_MAX(step->spec.width - (int)(tm_bit_width(value | 1) + 3) / 4, 0), value);
+	case PF_STEP_ADDRESS:
+		return tm_pf_put_address(out, value, target);
+	case PF_STEP_SYMBOL:
+		return tm_put_symbol(out, tm_catalog_symbols(target->catalog), value, target->style,
+		                     step->spec.form[0] < 'a');
+	case PF_STEP_NAME:
+		return put_name(out, payload + step->bits.offset);
+	default:
+		return tm_pf_put_number(out, &step->spec, value, target->style);
+	}
+}
+
+void tm_program_print(const struct tm_program *program, const uint8_t *payload, size_t size,
+                      struct tm_buf *out)
+{
+	unsigned first_short_cut = size >= program->min_size ? PF_STEP_SIGNED : UINT8_MAX;
+	size_t limit = out->len + TM_MAX_BODY;
+	char *p = tm_buf_reserve(out, program->room);
+	struct pf_run run;
+
+	run.target = program->target;
+	run.payload = payload;
+	run.size = size;
+	run.out = out;
+	if (TM_UNLIKELY(program->has_locals))
+		memset(run.locals, 0, sizeof(run.locals));
+	for (const struct pf_step *step = program->steps; TM_LIKELY(p); step++) {
+		p = pf_put_padded(p, step->before);
+		if (TM_LIKELY(step->kind >= first_short_cut)) {
+			p = put_short_cut(p, step, payload, program->target);
+			continue;
+		}
+		tm_buf_commit(out, p);
+		if (step->kind == PF_STEP_END)
+			return;
+		print_step(program, step, &run);
+		if (TM_UNLIKELY(out->len > limit)) {
+			tm_buf_add_str(out, "...");
+			return;
+		}
+		p = tm_buf_reserve(out, program->room);
+	}
+}
+
+const char *tm_program_problem(const struct tm_program *program)
+{
+	return program->problem;
+}
+
+const char *tm_program_missing(const struct tm_program *program)
+{
+	return program->missing;
+}

@@ -1,0 +1,344 @@
+#include "event/symbols.h"
+
+#include <stdlib.h>
+
+#include "base/span.h"
+
+#define CACHE_BITS 15
+/* No symbol is this long: such a distance is the gap between two parts of the address space. */
+#define MAX_SIZE TM_MIB(256)
+/* How far the last symbol of the kernel or of a module is taken to reach. */
+#define LAST_REACH TM_KIB(64)
+
+struct entry {
+	uint64_t address;
+	uint32_t name; /* an offset in the text; the module's name follows after "\t[" */
+	uint16_t name_len;
+	uint8_t module_len;
+	bool is_code : 1, is_last : 1, has_aliases : 1;
+};
+
+/* What look-ups change. */
+struct lookups {
+	/* For a hash of an address, the entry that was last found. Each use checks it. */
+	_Atomic uint32_t cache[1 << CACHE_BITS];
+	pthread_mutex_t lock;
+	struct tm_map by_name; /* from the hash of a name to an entry; filled on first use */
+};
+
+struct tm_symbols {
+	const struct entry *entries; /* with one more at the highest address */
+	size_t count;
+	struct lookups *lookups;
+	struct tm_buf text, storage;
+	struct tm_error error;
+};
+
+static const struct tm_symbols no_memory = {.error = {TM_ERR_MEMORY, 0, "out of memory"}};
+
+static struct tm_span name_of(const struct tm_symbols *symbols, const struct entry *entry)
+{
+	return (struct tm_span){(const char *)symbols->text.data + entry->name, entry->name_len};
+}
+
+static struct tm_span module_of(const struct tm_symbols *symbols, const struct entry *entry)
+{
+	return (struct tm_span){name_of(symbols, entry).ptr + entry->name_len + 2, entry->module_len};
+}
+
+/* Eight lower-case hexadecimal digits at once. */
+static bool eight_digits(const char *text, uint64_t *ret)
+{
+	const uint64_t ones = 0x0101010101010101;
+	uint64_t word = tm_load64(text, true), letters = word >> 6 & ones;
+	uint64_t v = ((word & 15 * ones) + 9 * letters) & 15 * ones;
+
+	if (v + '0' * ones + ((v + 6 * ones) >> 4 & ones) * ('a' - '0' - 10) != word)
+		return false;
+	v = (v | v >> 4) & 0x00ff00ff00ff00ff;
+	v = (v | v >> 8) & 0x0000ffff0000ffff;
+	*ret = (uint32_t)(v | v >> 16);
+	return true;
+}
+
+static bool take_address(struct tm_span *line, uint64_t *ret)
+{
+	uint64_t high, low;
+
+	if (line->len <= 16 || line->ptr[16] != ' ' || !eight_digits(line->ptr, &high) ||
+	    !eight_digits(line->ptr + 8, &low))
+		return tm_span_number(line, 16, ret);
+	*ret = high << 32 | low;
+	*line = tm_span_after(*line, 16);
+	return true;
+}
+
+/* "ADDRESS TYPE NAME", perhaps followed by "\t[MODULE]". */
+static bool parse_line(const char *text, struct tm_span line, struct entry *entry)
+{
+	if (!take_address(&line, &entry->address) || line.len < 4 || line.ptr[0] != ' ' ||
+	    line.ptr[2] != ' ')
+		return false;
+	int type = line.ptr[1] | 0x20;
+	struct tm_span name = tm_span_after(line, 3);
+
+	name.len -= name.ptr[name.len - 1] == '\r';
+	if (type == 'a' || !name.len || name.ptr[0] == '$')
+		return false;
+	const char *bracket = name.ptr[name.len - 1] == ']' ? memchr(name.ptr, '[', name.len) : NULL;
+
+	if (bracket && bracket > name.ptr + 1) {
+		size_t len = (size_t)(bracket - name.ptr) - 1;
+
+		if (len <= TM_MAX_SYMBOL_NAME)
+			entry->module_len = (uint8_t)TM_MIN(name.len - len - 3, TM_MAX_MODULE_NAME);
+		name.len = len;
+	}
+	entry->name = (uint32_t)(name.ptr - text);
+	entry->name_len = (uint16_t)TM_MIN(name.len, TM_MAX_SYMBOL_NAME);
+	entry->is_code = type == 't' || type == 'w';
+	return true;
+}
+
+static int compare(const void *left, const void *right)
+{
+	const struct entry *a = left, *b = right;
+
+	if (a->address != b->address)
+		return a->address < b->address ? -1 : 1;
+	return (a->name > b->name) - (a->name < b->name);
+}
+
+/* The kernel's own symbols come in order, and only those of modules do not. */
+static void sort(struct entry *entries, size_t count)
+{
+	size_t sorted = 1;
+	uint64_t lowest = UINT64_MAX;
+
+	while (sorted < count && entries[sorted - 1].address <= entries[sorted].address)
+		sorted++;
+	if (sorted >= count)
+		return;
+	for (size_t i = sorted; i < count; i++)
+		lowest = TM_MIN(lowest, entries[i].address);
+	while (sorted && entries[sorted - 1].address > lowest)
+		sorted--;
+	qsort(entries + sorted, count - sorted, sizeof(*entries), compare);
+}
+
+static void mark_neighbours(const struct tm_symbols *symbols, struct entry *entries, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct entry *entry = &entries[i], *next = entry + 1;
+
+		entry->has_aliases = i && entry[-1].address == entry->address;
+		entry->is_last =
+		    i + 1 == count || next->address - entry->address > MAX_SIZE ||
+		    next->module_len != entry->module_len ||
+		    (entry->module_len && memcmp(module_of(symbols, entry).ptr,
+		                                 module_of(symbols, next).ptr, entry->module_len) != 0);
+	}
+}
+
+static int load(struct tm_symbols *symbols, const struct tm_catalog *catalog, struct tm_error *err)
+{
+	TM_TRY(tm_catalog_read(catalog, TM_BLOB_KALLSYMS, &symbols->text, err));
+	size_t len = symbols->text.len, count = 0;
+
+	if (len > UINT32_MAX)
+		return tm_fail(err, TM_ERR_LIMIT, "the symbol table is larger than 4 GiB");
+	if (!tm_buf_fill(&symbols->text, 0, TM_SYMBOL_PADDING + 2))
+		return tm_fail_memory(err);
+	for (struct tm_span rest = {symbols->text.data, len}; rest.len;) {
+		struct entry entry = {0};
+
+		if (parse_line(symbols->text.data, tm_span_line(&rest), &entry)) {
+			tm_buf_add(&symbols->storage, &entry, sizeof(entry));
+			count++;
+		}
+	}
+	tm_buf_add(&symbols->storage, &(struct entry){.address = UINT64_MAX}, sizeof(struct entry));
+	TM_TRY(tm_buf_check(&symbols->storage, err));
+	symbols->lookups = calloc(1, sizeof(*symbols->lookups));
+	if (!symbols->lookups)
+		return tm_fail_memory(err);
+	pthread_mutex_init(&symbols->lookups->lock, NULL);
+	sort(symbols->storage.data, count);
+	mark_neighbours(symbols, symbols->storage.data, count);
+	symbols->entries = symbols->storage.data;
+	symbols->count = count;
+	return 0;
+}
+
+const struct tm_symbols *tm_catalog_symbols(struct tm_catalog *catalog)
+{
+	const struct tm_symbols *known = atomic_load_explicit(&catalog->symbols, memory_order_acquire);
+
+	if (TM_LIKELY(known))
+		return known;
+	pthread_mutex_lock(&catalog->lock);
+	known = atomic_load_explicit(&catalog->symbols, memory_order_relaxed);
+	if (!known) {
+		struct tm_symbols *symbols = calloc(1, sizeof(*symbols));
+
+		if (symbols)
+			symbols->error.code = load(symbols, catalog, &symbols->error);
+		known = symbols ? symbols : &no_memory;
+		atomic_store_explicit(&catalog->symbols, known, memory_order_release);
+	}
+	pthread_mutex_unlock(&catalog->lock);
+	return known;
+}
+
+int tm_symbols_check(const struct tm_symbols *symbols, struct tm_error *err)
+{
+	return symbols->error.code ? tm_fail_with(err, &symbols->error) : 0;
+}
+
+void tm_symbols_destroy(const struct tm_symbols *symbols)
+{
+	if (!symbols || symbols == &no_memory)
+		return;
+	struct tm_symbols *owned = (struct tm_symbols *)symbols;
+
+	if (owned->lookups) {
+		pthread_mutex_destroy(&owned->lookups->lock);
+		tm_map_free(&owned->lookups->by_name);
+		free(owned->lookups);
+	}
+	tm_buf_free(&owned->text);
+	tm_buf_free(&owned->storage);
+	free(owned);
+}
+
+/* The number of entries below @address. */
+static size_t count_below(const struct tm_symbols *symbols, uint64_t address)
+{
+	size_t low = 0;
+
+	for (size_t left = symbols->count + 1; left > 1; left -= left / 2)
+		low += symbols->entries[low + left / 2 - 1].address < address ? left / 2 : 0;
+	return low;
+}
+
+/* The last entry at or below @address, or NULL. */
+static inline const struct entry *locate(const struct tm_symbols *symbols, uint64_t address)
+{
+	if (!symbols->count || address < symbols->entries[0].address || address == UINT64_MAX)
+		return NULL;
+	_Atomic uint32_t *slot = &symbols->lookups->cache[tm_hash_int(address) >> (64 - CACHE_BITS)];
+	const struct entry *entry = &symbols->entries[atomic_load_explicit(slot, memory_order_relaxed)];
+
+	if (TM_UNLIKELY(address < entry->address || address >= entry[1].address)) {
+		size_t index = count_below(symbols, address + 1) - 1;
+
+		atomic_store_explicit(slot, (uint32_t)index, memory_order_relaxed);
+		entry = &symbols->entries[index];
+	}
+	/* A reader without privilege is shown 0 for every address. */
+	return entry->address ? entry : NULL;
+}
+
+static inline const struct entry *first_alias(const struct tm_symbols *symbols,
+                                              const struct entry *entry)
+{
+	for (int step = 0; entry->has_aliases; step++, entry--)
+		if (step == 8)
+			return &symbols->entries[count_below(symbols, entry->address)];
+	return entry;
+}
+
+static inline void describe(const struct tm_symbols *symbols, const struct entry *entry,
+                            struct tm_symbol *ret)
+{
+	ret->address = entry->address;
+	ret->name = name_of(symbols, entry);
+	ret->module = module_of(symbols, entry);
+}
+
+bool tm_symbols_find(const struct tm_symbols *symbols, uint64_t address, struct tm_symbol *ret)
+{
+	const struct entry *entry = locate(symbols, address);
+
+	if (!entry || (entry->is_last && address - entry->address >= (entry->is_code ? LAST_REACH : 1)))
+		return false;
+	describe(symbols, first_alias(symbols, entry), ret);
+	ret->size = entry->is_last ? 0 : entry[1].address - entry->address;
+	return true;
+}
+
+/* trace-cmd bisects a table that has aliases in reverse order, and takes the first that it hits. */
+static size_t alias_hit_first(size_t count, size_t first, size_t last)
+{
+	for (size_t low = 0, high = count;;) {
+		size_t middle = (low + high) / 2;
+
+		if (middle < first)
+			low = middle + 1;
+		else if (middle > last)
+			high = middle;
+		else
+			return first + last - middle;
+	}
+}
+
+bool tm_symbols_find_as_tracecmd(const struct tm_symbols *symbols, uint64_t address,
+                                 struct tm_symbol *ret)
+{
+	const struct entry *entries = symbols->entries, *last = locate(symbols, address);
+
+	if (!last || (last == &entries[symbols->count - 1] && address != last->address))
+		return false;
+	const struct entry *entry = first_alias(symbols, last);
+
+	if (entry != last && address == last->address)
+		entry = &entries[alias_hit_first(symbols->count, (size_t)(entry - entries),
+		                                 (size_t)(last - entries))];
+	describe(symbols, entry, ret);
+	return true;
+}
+
+static void index_names(const struct tm_symbols *symbols, struct tm_map *by_name)
+{
+	for (size_t i = symbols->count; i-- > 0;) {
+		const struct entry *entry = &symbols->entries[i];
+		struct tm_span name = name_of(symbols, entry);
+
+		if (entry->is_code && entry->address)
+			tm_map_set(by_name, tm_hash_bytes(name.ptr, name.len), (uint32_t)i);
+	}
+}
+
+bool tm_symbols_address(const struct tm_symbols *symbols, struct tm_span name, uint64_t *ret)
+{
+	if (!symbols->count)
+		return false;
+	struct lookups *lookups = symbols->lookups;
+
+	pthread_mutex_lock(&lookups->lock);
+	if (!lookups->by_name.count)
+		index_names(symbols, &lookups->by_name);
+	uint32_t index = tm_map_get(&lookups->by_name, tm_hash_bytes(name.ptr, name.len), UINT32_MAX);
+
+	pthread_mutex_unlock(&lookups->lock);
+	if (index == UINT32_MAX)
+		return false;
+	struct tm_span found = name_of(symbols, &symbols->entries[index]);
+
+	*ret = symbols->entries[index].address;
+	return found.len == name.len && !memcmp(found.ptr, name.ptr, name.len);
+}
+
+size_t tm_symbols_count(const struct tm_symbols *symbols)
+{
+	return symbols->count;
+}
+
+void tm_symbols_get(const struct tm_symbols *symbols, size_t index, struct tm_symbol *ret)
+{
+	const struct entry *entry = &symbols->entries[index];
+
+	if (!tm_symbols_find(symbols, entry->address, ret))
+		ret->size = 0;
+	describe(symbols, entry, ret);
+}

@@ -1,0 +1,40 @@
+/* The kernel's symbol table, from the text of kallsyms. Any threads may share one. */
+#ifndef TM_EVENT_SYMBOLS_H
+#define TM_EVENT_SYMBOLS_H
+
+#include "event/catalog.h"
+
+/* Longer names are cut. The kernel's own limits are 512 and 56. */
+#define TM_MAX_SYMBOL_NAME 512
+#define TM_MAX_MODULE_NAME 64
+/* This many bytes can be read past the end of any name. */
+#define TM_SYMBOL_PADDING 32
+
+struct tm_symbols;
+
+struct tm_symbol {
+	uint64_t address;
+	uint64_t size;         /* up to the next symbol; 0 for the last of the kernel or of a module */
+	struct tm_span name;   /* with no NUL after it */
+	struct tm_span module; /* empty for the kernel itself */
+};
+
+/* Read on first use. Never NULL: the table is empty if the trace has none, or if reading failed. */
+const struct tm_symbols *tm_catalog_symbols(struct tm_catalog *catalog);
+/* Fails if reading did. */
+int tm_symbols_check(const struct tm_symbols *symbols, struct tm_error *err);
+void tm_symbols_destroy(const struct tm_symbols *symbols);
+
+/* The symbol that holds @address. Of several at one address it is the first, as in the kernel. */
+bool tm_symbols_find(const struct tm_symbols *symbols, uint64_t address, struct tm_symbol *ret);
+/* The same as trace-cmd finds it, which picks another of such aliases. `size` is not set. */
+bool tm_symbols_find_as_tracecmd(const struct tm_symbols *symbols, uint64_t address,
+                                 struct tm_symbol *ret);
+/* The address of a function or of a label in the code, such as _stext. Takes a lock. */
+bool tm_symbols_address(const struct tm_symbols *symbols, struct tm_span name, uint64_t *ret);
+
+/* All symbols by rising address, without absolute ones and ARM's markers such as $a. */
+size_t tm_symbols_count(const struct tm_symbols *symbols);
+void tm_symbols_get(const struct tm_symbols *symbols, size_t index, struct tm_symbol *ret);
+
+#endif
