@@ -24,7 +24,7 @@ def arrow_tables(trace, **options):
 def assert_same(found, expected):
     """For long lists, which pytest is slow to tell apart."""
     for index, (a, b) in enumerate(zip(found, expected, strict=False)):
-        assert a == b, f"at {index}"
+        assert a == b, f"at {index}: {a} != {b}"
     assert len(found) == len(expected)
 
 

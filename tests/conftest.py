@@ -10,6 +10,7 @@ import support
 from tracebuilder import LAYOUTS, scheduler_trace, stretch
 
 sys.path.insert(0, str(support.BUILD / "python"))
+pytest.register_assert_rewrite("compare")
 
 
 def pytest_sessionstart(session):

@@ -12,11 +12,12 @@ import trace_cmd
 from compare import arrow_tables, assert_same, rows
 from tracebuilder import read_dat
 
-TEXTS = [
-    path
+BY_STEM = {str(path).rpartition(".dat")[0]: path for path in support.corpus_files(".dat")}
+TEXTS = {
+    path: BY_STEM[stem]
     for path in support.corpus_files(".txt")
-    if list(path.parent.glob(path.name.partition(".txt")[0] + ".dat*"))
-]
+    if (stem := str(path).rpartition(".txt")[0]) in BY_STEM
+}
 KERNEL_LINE = re.compile(
     r"^.{16}-(?P<pid>\d+) +(?:\(.{7}\) )?\[(?P<cpu>\d+)\] (?P<irqs>.)..(?P<depth>.). "
     r"*(?P<time>\d+\.\d{6}): (?P<body>.*)",
@@ -35,7 +36,10 @@ def all_rows(path):
 def without_print_formats(dat, path):
     """With them, -R shows a field as its specifier says, and an address may be just a name."""
     for texts in dat.systems.values():
-        texts[:] = [text.partition(b"print fmt: ")[0] + b'print fmt: ""\n' for text in texts]
+        for i, text in enumerate(texts):
+            # Old kernels declare a marker's text as one `char`, so that needs its specifier.
+            if not text.startswith(b"name: print\n"):
+                texts[i] = text.partition(b"print fmt: ")[0] + b'print fmt: ""\n'
     return dat.write(path, version=6)
 
 
@@ -68,6 +72,8 @@ def agrees(text, value, type, name, dat, strings):
     if name == "caller":
         # It shows the declared length, whatever the stack's.
         return shown[: len(data)] == data[: len(shown)] and (data or not any(shown))
+    if "mask" in name and dat.order == "<" and shown != data:
+        return int.from_bytes(shown, "little") == sum(1 << cpu for cpu in value)
     return shown == data
 
 
@@ -102,6 +108,8 @@ def test_trace_cmd_finds_the_same_values(corpus_dat, tmp_path):
         shown = trace_cmd.split_fields(line.body, list(types[name]))
         assert shown is not None, (line, row)
         for field, text in shown.items():
+            if (name, field) == ("print", "ip") and not text.startswith("0x"):
+                continue  # shown as a symbol
             if not agrees(text, row[field], types[name][field], field, dat, strings):
                 wrong[name, field] = text, row[field]
     assert not wrong
@@ -113,8 +121,8 @@ def microseconds(ts):
 
 @pytest.mark.parametrize("path", TEXTS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_the_kernel_printed_the_same(path, unpack):
-    text = unpack(path).read_bytes().decode(errors="surrogateescape")
-    events = all_rows(unpack(min(path.parent.glob(path.name.partition(".txt")[0] + ".dat*"))))
+    text = unpack(path).read_bytes().decode("latin-1")
+    events = all_rows(unpack(TEXTS[path]))
     places = [(microseconds(r["common_ts"]), r["common_cpu"], r["common_pid"]) for _, r in events]
     if graph := GRAPH_LINE.findall(text):
         # The graph joins a leaf's entry and exit, and cuts times where the other text rounds.
@@ -127,7 +135,7 @@ def test_the_kernel_printed_the_same(path, unpack):
         assert (line["irqs"] in "dD") == bool(row["common_flags"] & 1)
         assert int(line["depth"].replace(".", "0"), 16) == row["common_preempt_count"] & 15
         if name == "sched_switch":
-            body = line["body"].encode(errors="surrogateescape").decode(errors="backslashreplace")
+            body = line["body"].encode("latin-1").decode(errors="backslashreplace")
             assert body.startswith("sched_switch: prev_comm={prev_comm} ".format(**row))
             assert "==> next_comm={next_comm} next_pid={next_pid} ".format(**row) in body
 

@@ -159,13 +159,19 @@ def test_records_without_a_format_are_kept():
     assert column(tables["unknown"], "common_pid") == [7]
 
 
-def test_a_record_too_short_for_the_common_fields_takes_no_other_records_pid():
+def test_a_record_too_short_for_the_common_fields_is_damage():
     built = Trace()
     built.ring().event(1, b"\x01\0\0\0")
-    built.add("function", 2, pid=7)
-    with pytest.warns(tracemill.TraceWarning):
-        pids = [column(t, "common_pid") for t in tracemill.open(built.to_bytes()).tables().values()]
-    assert sorted(pid for some in pids for pid in some if pid not in (None, -1, 0)) == [7]
+    with pytest.raises(tracemill.Error, match="too short"):
+        tracemill.open(built.to_bytes()).tables()
+
+
+def test_a_dynamic_array_of_an_unknown_type_is_its_bytes():
+    built = Trace()
+    format = built.define("t:e", "__data_loc s16[] a")
+    format.text = format.text.replace("s16[]", "struct pair[]")
+    built.add("e", 1, a=[-2])
+    assert column(read(built), "a") == [[254, 255]]
 
 
 def test_column_names_are_unique():

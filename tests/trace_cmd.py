@@ -8,7 +8,7 @@ import support
 
 LINE = re.compile(
     r"^(?:CPU:(?P<gap>\d+) \[(?:(?P<lost>-?\d+) )?EVENTS DROPPED\]"
-    r"|(?:(?P<buffer>\w+): )? *(?P<comm>.{0,16}?)-(?P<pid>-?\d+) +\[(?P<cpu>\d+)\]"
+    r"|(?: *(?P<buffer>\w+): )? *.{0,64}?-(?P<pid>\d+) +\[(?P<cpu>\d+)\]"
     r"(?: ?[a-zA-Z.][\w.]{3,5} )? *(?P<ts>\d+(?:\.\d{9})?): (?P<name>[\w-]+): *)",
     re.MULTILINE,
 )
@@ -30,7 +30,7 @@ def report(*paths):
     text = support.run("trace-cmd", "report", "-t", "-R", "-N", *inputs, text=False).stdout
     text = text.decode(errors="backslashreplace")
     # A gap in an instance has the instance's name before it, and the next line has none.
-    text = re.sub(r"(?m)^(\w+: | ) *(CPU:\d+ \[[^]]*DROPPED\]\n)", r"\2\1", text)
+    text = re.sub(r"(?m)^( *\w+: | ) *(CPU:\d+ \[[^]]*DROPPED\]\n)", r"\2\1", text)
     matches, lines, lost = list(LINE.finditer(text)), [], 0
     ends = [match.start() for match in matches[1:]] + [len(text)]
     for match, end in zip(matches, ends, strict=False):

@@ -14,6 +14,8 @@ LAYOUTS = {
     "zstd-short": {"version": 7, "compression": "zstd", "chunk_pages": 1, "short_size": True},
 }
 INTEGERS = [name for name in TYPES if name not in ("char", "cpumask_t", "bool")]
+# A format does not give the size of a dynamic array's elements, so their type's name must.
+KNOWN = [name for name in INTEGERS if name not in ("dev_t", "sector_t")]
 PLAIN_WORDS = ["", "a", "sh", "kworker/0:1", "exactly-16-bytes", "x" * 40, "cut\0junk"]
 ODD_WORDS = ["two words", "café", "日本", b"caf\xe9", b"\xff\xfe", 'q"uo,te', "a\nb", "\t\x1b[0m\\"]
 STRINGS = {0xC0001000: "Start context switch", 0xC0001040: 'say "hi"\n', 0xC0001080: "idle"}
@@ -27,8 +29,8 @@ def random_declarations(rng, plain):
         "{int} {name}[{count}]",
         "__data_loc char[] {name}",
         "__rel_loc char[] {name}",
-        "__data_loc {int}[] {name}",
-        "__rel_loc {int}[] {name}",
+        "__data_loc {known}[] {name}",
+        "__rel_loc {known}[] {name}",
     ]
     if not plain:
         kinds += [
@@ -41,7 +43,9 @@ def random_declarations(rng, plain):
     if rng.random() < 0.2 and not any("_loc" in kind for kind in chosen):
         chosen.append(rng.choice(["char {name}[]", "u32 {name}[]"]))
     return ";".join(
-        kind.format(int=rng.choice(INTEGERS), name=f"f{i}", count=rng.randint(1, 6))
+        kind.format(
+            int=rng.choice(INTEGERS), known=rng.choice(KNOWN), name=f"f{i}", count=rng.randint(1, 6)
+        )
         for i, kind in enumerate(chosen)
     )
 
