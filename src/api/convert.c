@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "base/options.h"
 #include "sink/sinks.h"
 
@@ -30,12 +32,26 @@ static int no_such_format(const char *name, struct tm_error *err)
 	return rc;
 }
 
+/* Not even with `force`: a recording cannot be made again. */
+static int refuse_an_input(const struct tm_fileset *set, const char *path, struct tm_error *err)
+{
+	struct stat st;
+
+	if (!strcmp(path, "-") || stat(path, &st) != 0)
+		return 0;
+	for (size_t i = 0; i < set->source_count; i++)
+		if (set->sources[i]->device == st.st_dev && set->sources[i]->inode == st.st_ino)
+			return tm_fail(err, TM_ERR_USAGE, "%s is an input, and cannot be the output too", path);
+	return 0;
+}
+
 int tm_trace_convert(const struct tm_trace *trace, const char *path,
                      const struct tm_convert_opts *opts, struct tm_error *err)
 {
 	struct tm_convert_opts ours;
 
 	TM_TRY(tm_options_copy(&ours, sizeof(ours), opts, err));
+	TM_TRY(refuse_an_input(trace->set, path, err));
 	for (const struct sink *sink = sinks; sink < sinks + TM_COUNT(sinks); sink++) {
 		if (ours.to && strcmp(ours.to, sink->name) != 0)
 			continue;

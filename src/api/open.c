@@ -1,4 +1,7 @@
 /* Telling formats apart, and opening each file with its source. */
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "base/options.h"
 #include "base/span.h"
 #include "source/dat/dat.h"
@@ -54,6 +57,17 @@ static int recognize(struct tm_fileset *set, const struct tm_input *input, struc
 	return tm_span_skip(&start, TM_DAT_MAGIC) ? 0 : refuse(input, start, err);
 }
 
+static void note_identity(struct tm_source *source, const char *path)
+{
+	struct stat st;
+
+	if ((strcmp(path, "-") != 0 ? stat(path, &st) : fstat(STDIN_FILENO, &st)) == 0 &&
+	    S_ISREG(st.st_mode)) {
+		source->device = st.st_dev;
+		source->inode = st.st_ino;
+	}
+}
+
 static int add_file(struct tm_fileset *set, const struct tm_file *file, struct tm_error *err)
 {
 	struct tm_progress progress = tm_fileset_progress(set);
@@ -73,6 +87,8 @@ static int add_file(struct tm_fileset *set, const struct tm_file *file, struct t
 	}
 	TM_TRY(tm_dat_open(&input, set->opts.salvage, &set->warnings, &set->sources[set->source_count],
 	                   err));
+	if (!file->data)
+		note_identity(set->sources[set->source_count], file->path);
 	set->source_count++;
 	return 0;
 }

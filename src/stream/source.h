@@ -69,6 +69,9 @@ struct tm_source {
 	const uint64_t *guest_ids;
 	size_t guest_count;
 
+	/* The file that it was opened from, so that no output replaces it; 0 for memory. */
+	uint64_t device, inode;
+
 	/* Set by the file set. */
 	uint32_t index, first_lane, first_format;
 };
