@@ -17,7 +17,9 @@ enum {
 	MERGE,
 	EACH,
 	SALVAGE,
-	THREADS
+	THREADS,
+	BTF,
+	DEFINE
 };
 
 static const struct option input_flags[] = {
@@ -33,6 +35,8 @@ static const struct option input_flags[] = {
     {"each", no_argument, NULL, EACH},
     {"salvage", no_argument, NULL, SALVAGE},
     {"threads", required_argument, NULL, THREADS},
+    {"btf", required_argument, NULL, BTF},
+    {"define", required_argument, NULL, DEFINE},
     {0},
 };
 
@@ -49,7 +53,10 @@ static const char input_help[] =
     "  --merge              take several files to share a clock\n"
     "  --each               take several files one by one, and add a `trace` column\n"
     "  --salvage            read every whole page of a damaged file\n"
-    "  --threads N          default: one for each CPU, at most 8\n";
+    "  --threads N          default: one for each CPU, at most 8\n"
+    "  --btf FILE           enum names for print formats, from the traced kernel's\n"
+    "                       /sys/kernel/btf/vmlinux; repeat it for modules\n"
+    "  --define NAME=VALUE  a constant or macro for print formats, such as HZ=250\n";
 
 static void *need(void *memory)
 {
@@ -132,6 +139,12 @@ static int take_input_flag(const struct command *command, struct input *input, i
 		return 0;
 	case THREADS:
 		return take_threads(command, input, value);
+	case BTF:
+		list_add(&input->btfs, value);
+		return 0;
+	case DEFINE:
+		list_add(&input->defines, value);
+		return strchr(value, '=') ? 0 : usage_error(command, "--define takes NAME=VALUE");
 	default:
 		return -1;
 	}
@@ -178,6 +191,22 @@ bool parse_arguments(const struct command *command, int argc, char **argv, const
 	return !*status;
 }
 
+static int make_registry(const struct input *input, struct tm_registry **ret, struct tm_error *err)
+{
+	int rc = tm_registry_create(ret, err);
+
+	for (size_t i = 0; i < input->btfs.count && !rc; i++)
+		rc = tm_registry_add_btf(*ret, input->btfs.items[i], err);
+	for (size_t i = 0; i < input->defines.count && !rc; i++) {
+		const char *text = input->defines.items[i], *equals = strchr(text, '=');
+		char *head = need(strndup(text, (size_t)(equals - text)));
+
+		rc = tm_registry_define(*ret, head, equals + 1, err);
+		free(head);
+	}
+	return rc;
+}
+
 static int open_input(struct input *input, struct tm_trace **whole, struct tm_trace **selected,
                       struct tm_error *err)
 {
@@ -203,13 +232,17 @@ int with_trace(const struct command *command, struct input *input,
                void *context)
 {
 	struct tm_trace *whole = NULL, *selected = NULL;
+	struct tm_registry *registry = NULL;
 	struct tm_error err;
 
 	if (!input->files.count)
 		return usage_error(command, "name a file to read");
 	catch_signals();
-	int rc = open_input(input, &whole, &selected, &err);
+	int rc = make_registry(input, &registry, &err);
 
+	input->open.registry = registry;
+	if (!rc)
+		rc = open_input(input, &whole, &selected, &err);
 	if (!rc)
 		rc = job(selected, context, &err);
 	int status = rc ? 0 : finish_output();
@@ -218,6 +251,7 @@ int with_trace(const struct command *command, struct input *input,
 		print_warnings(whole);
 	tm_trace_close(selected);
 	tm_trace_close(whole);
+	tm_registry_free(registry);
 	if (rc == TM_ERR_CANCELED)
 		obey_signal();
 	if (rc)
@@ -232,6 +266,8 @@ void input_free(struct input *input)
 	free(input->files.items);
 	free(input->events.items);
 	free(input->comms.items);
+	free(input->btfs.items);
+	free(input->defines.items);
 	free(input->cpus);
 	free(input->pids);
 }

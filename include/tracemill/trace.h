@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "tracemill/error.h"
+#include "tracemill/printfmt.h"
 
 /** One or more files, and a selection of their events. */
 struct tm_trace;
@@ -29,6 +29,8 @@ struct tm_open_opts {
 	 */
 	int (*progress)(void *context, uint64_t done, uint64_t total);
 	void *progress_context;
+	/** Names for print formats, or NULL. It must outlive every handle on the trace. */
+	const struct tm_registry *registry;
 };
 
 /**

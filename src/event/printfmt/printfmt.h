@@ -23,7 +23,7 @@
 struct tm_printer;
 struct tm_program;
 
-/* @registry may be NULL. Both it and @catalog must outlive the printer. */
+/* @registry is that of the trace's options, or NULL. It and @catalog must outlive the printer. */
 int tm_printer_create(struct tm_catalog *catalog, enum tm_style style,
                       const struct tm_registry *registry, struct tm_printer **ret,
                       struct tm_error *err);
