@@ -122,10 +122,12 @@ static const char *buffer_label(struct tm_fileset *set, const struct tm_lane *la
 static void list_lanes(struct tm_fileset *set)
 {
 	set->lanes = tm_arena_alloc(&set->arena, set->lane_count, sizeof(struct tm_lane *));
+	set->lane_cpus = tm_arena_alloc(&set->arena, set->lane_count, sizeof(int32_t));
 	set->lane_labels = tm_arena_alloc(&set->arena, set->lane_count, sizeof(char *));
 	for (size_t i = 0, n = 0; i < set->source_count && !set->arena.failed; i++) {
 		for (size_t j = 0; j < set->sources[i]->lane_count; j++, n++) {
 			set->lanes[n] = &set->sources[i]->lanes[j];
+			set->lane_cpus[n] = set->lanes[n]->cpu;
 			set->lane_labels[n] = buffer_label(set, set->lanes[n]);
 		}
 	}
@@ -234,6 +236,9 @@ static int assign_ids(struct tm_fileset *set, struct tm_error *err)
 			*id = TM_MAX_EVENT_IDS - 1 - spare++;
 		taken[*id / 8] |= 1 << *id % 8;
 	}
+	for (size_t i = 0; i < set->format_count; i++)
+		if (set->formats[i].event != TM_NO_EVENT)
+			set->formats[i].id = (uint16_t)set->events[set->formats[i].event].id;
 	return 0;
 }
 
@@ -268,10 +273,10 @@ int tm_fileset_load(const struct tm_fileset *set, uint32_t lane, uint64_t number
 	bool sorted = true;
 
 	correct(set->lanes[lane], records, count);
-	for (size_t i = 0; i < count; i++) {
-		sorted &= records[i].ts >= max_ts;
+	for (size_t i = 1; i < count; i++)
+		sorted &= records[i].ts >= records[i - 1].ts;
+	for (size_t i = sorted && count ? count - 1 : 0; i < count; i++)
 		max_ts = TM_MAX(max_ts, records[i].ts);
-	}
 	block->max_ts = max_ts;
 	block->sorted = sorted;
 	return 0;

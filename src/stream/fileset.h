@@ -25,6 +25,7 @@ struct tm_format_entry {
 	uint32_t event;   /* TM_NO_EVENT for a gap */
 	uint32_t variant; /* its number among the formats of its event */
 	uint32_t next;    /* the next of those */
+	uint16_t id;      /* its event's */
 };
 
 struct tm_fileset {
@@ -39,6 +40,7 @@ struct tm_fileset {
 	size_t format_count;
 	struct tm_event_type *events;
 	size_t event_count;
+	int32_t *lane_cpus;       /* each lane's `cpu` again, for hot loops */
 	const char **lane_labels; /* the value of common_buffer */
 	bool several_buffers;
 	struct tm_arena arena;

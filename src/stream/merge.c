@@ -5,6 +5,11 @@
  */
 #include "stream/merge.h"
 
+/* Follows every run, and is above every key: no place in a slice is all ones. */
+#define END_OF_RUN UINT64_MAX
+/* Each step of a merge waits for the one before, so several parts of it are done side by side. */
+#define PARTS 4
+
 /* How far a slice has been used. */
 struct head {
 	const struct tm_record *records;
@@ -15,6 +20,7 @@ struct head {
 
 struct round {
 	const struct tm_matcher *matcher;
+	bool unordered;
 	unsigned index_bits, place_bits;
 	int64_t base;
 	uint64_t max_age; /* the most that fits in a key */
@@ -66,69 +72,97 @@ static uint64_t *add_keys(const struct round *round, const struct tm_slice *slic
 	return add_keys_as(round, slice, head, place, keys, false);
 }
 
-/* From both ends at once: the two chains of dependent loads then run side by side. */
-static void merge_runs(const uint64_t *a, const uint64_t *b, const uint64_t *end, uint64_t *out)
+/* How many of the first @rank merged keys come from @a. */
+static size_t split(const uint64_t *a, size_t a_count, const uint64_t *b, size_t b_count,
+                    size_t rank)
 {
-	const uint64_t *a_end = b, *b_end = end;
-	uint64_t *out_end = out + (end - a);
+	size_t low = rank - TM_MIN(rank, b_count), high = TM_MIN(rank, a_count);
 
-	while (a < a_end && b < b_end && a_end[-1] > *b && b_end[-1] > *a) {
-		for (ptrdiff_t steps = TM_MIN(a_end - a, b_end - b); steps; steps--) {
-			uint64_t x = *a, y = *b, u = a_end[-1], v = b_end[-1];
-			bool low_a = x<y, high_a = u> v;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
 
-			*out++ = low_a ? x : y;
-			a += low_a;
-			b += !low_a;
-			*--out_end = high_a ? u : v;
-			a_end -= high_a;
-			b_end -= !high_a;
-		}
+		if (a[middle] < b[rank - middle - 1])
+			low = middle + 1;
+		else
+			high = middle;
 	}
-	size_t a_bytes = (size_t)(a_end - a) * sizeof(*a), b_bytes = (size_t)(b_end - b) * sizeof(*b);
-
-	if (a_bytes && b_bytes && *b < *a)
-		memcpy(mempcpy(out, b, b_bytes), a, a_bytes);
-	else
-		memcpy(mempcpy(out, a, a_bytes), b, b_bytes);
+	return low;
 }
 
-/* Run i is from bounds[i] to bounds[i + 1]. Returns which of the two arrays holds the result. */
-static uint64_t *merge_all(uint64_t *keys, uint64_t *spare, size_t *bounds, size_t runs)
+static inline uint64_t take_least(const uint64_t *keys, size_t *a, size_t *b)
 {
-	while (runs > 1) {
-		uint64_t *from = keys;
+	uint64_t x = keys[*a], y = keys[*b];
 
+	*a += x < y;
+	*b += x >= y;
+	return TM_MIN(x, y);
+}
+
+/* The second run starts just after the end mark of the first. */
+static void merge_runs(const uint64_t *keys, size_t a_count, size_t b_count, uint64_t *out)
+{
+	const uint64_t *second = keys + a_count + 1;
+	size_t total = a_count + b_count, share = total / PARTS, a[PARTS], b[PARTS];
+
+	if (!b_count || keys[a_count - 1] < second[0]) {
+		memcpy(mempcpy(out, keys, a_count * sizeof(*out)), second, b_count * sizeof(*out));
+		return;
+	}
+	for (size_t part = 0; part < PARTS; part++) {
+		a[part] = split(keys, a_count, second, b_count, part * share);
+		b[part] = a_count + 1 + part * share - a[part];
+	}
+	for (size_t i = 0; i < share; i++) {
+#pragma GCC unroll 4
+		for (size_t part = 0; part < PARTS; part++)
+			out[part * share + i] = take_least(keys, &a[part], &b[part]);
+	}
+	for (size_t i = PARTS * share; i < total; i++)
+		out[i] = take_least(keys, &a[PARTS - 1], &b[PARTS - 1]);
+}
+
+/* @lengths are those of the runs. Returns which of the two arrays holds the result. */
+static uint64_t *merge_all(uint64_t *keys, uint64_t *spare, size_t *lengths, size_t runs)
+{
+	for (; runs > 1; runs = (runs + 1) / 2) {
+		uint64_t *from = keys, *to = spare;
+
+		lengths[runs] = 0;
 		for (size_t i = 0; i < runs; i += 2) {
-			size_t start = bounds[i], end = bounds[TM_MIN(i + 2, runs)];
+			size_t total = lengths[i] + lengths[i + 1];
 
-			merge_runs(from + start, from + bounds[i + 1], from + end, spare + start);
-			bounds[i / 2] = start;
+			merge_runs(from, lengths[i], lengths[i + 1], to);
+			to[total] = END_OF_RUN;
+			from += total + 2;
+			to += total + 1;
+			lengths[i / 2] = total;
 		}
-		bounds[(runs + 1) / 2] = bounds[runs];
-		runs = (runs + 1) / 2;
-		keys = spare;
-		spare = from;
+		to = spare;
+		spare = keys;
+		keys = to;
 	}
 	return keys;
 }
 
 /* Make the keys of all records that fit above the base. Returns the number of runs. */
 static size_t make_runs(const struct round *round, const struct tm_window *window,
-                        struct head *heads, uint64_t *keys, size_t *bounds)
+                        struct head *heads, uint64_t *keys, size_t *lengths)
 {
 	const struct tm_slice *slices = window->slices.data;
-	uint64_t *end = keys;
+	uint64_t *start = keys;
 	size_t runs = 0;
 
-	bounds[0] = 0;
 	for (size_t i = 0, count = tm_window_size(window); i < count; i++) {
 		if (heads[i].next < slices[i].count)
-			end = add_keys(round, &slices[i], &heads[i], (uint64_t)i << round->index_bits, end);
-		bool lane_ends = i + 1 == count || slices[i + 1].block->lane != slices[i].block->lane;
+			keys = add_keys(round, &slices[i], &heads[i], (uint64_t)i << round->index_bits, keys);
+		bool run_ends = i + 1 == count ||
+		                (!round->unordered && slices[i + 1].block->lane != slices[i].block->lane);
 
-		if (lane_ends && (size_t)(end - keys) > bounds[runs])
-			bounds[++runs] = (size_t)(end - keys);
+		if (run_ends && keys > start) {
+			lengths[runs++] = (size_t)(keys - start);
+			*keys++ = END_OF_RUN;
+			start = keys;
+		}
 	}
 	return runs;
 }
@@ -175,7 +209,7 @@ int tm_merge(struct tm_merger *merger, const struct tm_window *window,
 	const struct tm_slice *slices = window->slices.data;
 	size_t slice_count = tm_window_size(window), total = 0, longest = 0;
 	struct head *heads = tm_buf_reserve(&merger->heads, slice_count * sizeof(*heads));
-	size_t *bounds = tm_buf_reserve(&merger->runs, (slice_count + 1) * sizeof(*bounds));
+	size_t *lengths = tm_buf_reserve(&merger->runs, (slice_count + 1) * sizeof(*lengths));
 
 	for (size_t i = 0; heads && i < slice_count; i++) {
 		const struct tm_slice *slice = &slices[i];
@@ -185,10 +219,12 @@ int tm_merge(struct tm_merger *merger, const struct tm_window *window,
 		total += slice->count;
 		longest = TM_MAX(longest, slice->count);
 	}
-	uint64_t *keys = tm_buf_reserve(&merger->keys, 2 * total * sizeof(*keys));
-	struct round round = {.matcher = opts->matcher, .index_bits = tm_bit_width(longest)};
+	uint64_t *keys = tm_buf_reserve(&merger->keys, 2 * (total + slice_count + 1) * sizeof(*keys));
+	struct round round = {.matcher = opts->matcher,
+	                      .unordered = opts->unordered,
+	                      .index_bits = tm_bit_width(longest)};
 
-	if (!heads || !bounds || !keys)
+	if (!heads || !lengths || !keys)
 		return tm_fail_memory(err);
 	round.place_bits = round.index_bits + tm_bit_width(slice_count);
 	round.max_age = UINT64_MAX >> round.place_bits;
@@ -197,10 +233,10 @@ int tm_merge(struct tm_merger *merger, const struct tm_window *window,
 		offsets->len = 0;
 	/* One round is enough unless the window spans hours. */
 	while (find_base(window, heads, &round.base)) {
-		size_t runs = make_runs(&round, window, heads, keys, bounds), count = bounds[runs];
+		size_t runs = make_runs(&round, window, heads, keys, lengths);
+		const uint64_t *merged = merge_all(keys, keys + total + slice_count + 1, lengths, runs);
 
-		resolve(&round, heads, opts->unordered ? keys : merge_all(keys, keys + total, bounds, runs),
-		        count, records, offsets);
+		resolve(&round, heads, merged, runs ? lengths[0] : 0, records, offsets);
 	}
 	return records->failed || (offsets && offsets->failed) ? tm_fail_memory(err) : 0;
 }

@@ -40,7 +40,7 @@ uint32_t tm_names_in_field(struct tm_names *names, const struct tm_record *recor
 
 	if (!text.ptr)
 		return names->unknown;
-	if (text.len > TM_MEMO_KEY_SIZE || !tm_memo_find(&names->memo, text.ptr, text.len, &id))
+	if (text.len > TM_MEMO_KEY_SIZE || !tm_memo_find(&names->memo, 0, text.ptr, text.len, &id))
 		*id = intern(names, (struct tm_span){text.ptr, strnlen(text.ptr, text.len)});
 	return *id;
 }

@@ -18,12 +18,25 @@ struct tm_record {
 		int64_t lost;        /* in a gap: the events that are missing before `ts`, or -1 */
 	};
 	int32_t pid;
-	uint32_t name;          /* the task's, in the batch's `names`; set under TM_WANT_NAMES */
-	uint64_t size : 24;     /* of the payload */
-	uint64_t lane : 16;     /* in the file set */
-	uint64_t overhangs : 1; /* a gap that starts inside the selected times and ends after them */
-	uint64_t format : 23;   /* in the file set */
+	uint32_t name; /* the task's, in the batch's `names`; set under TM_WANT_NAMES */
+	union {
+		struct {
+			uint64_t size : 24; /* of the payload */
+			uint64_t lane : 16; /* in the file set */
+			uint64_t
+			    overhangs : 1;    /* a gap that starts in the selected times and ends after them */
+			uint64_t format : 23; /* in the file set */
+		};
+		uint64_t bits;
+	};
 };
+
+/* For a hot loop: compilers store bit-fields one by one, each waiting for the last. */
+static inline uint64_t tm_record_bits(uint64_t size, uint64_t lane, uint64_t format)
+{
+	return size * (struct tm_record){.size = 1}.bits + lane * (struct tm_record){.lane = 1}.bits +
+	       format * (struct tm_record){.format = 1}.bits;
+}
 
 /* A stretch of one lane that can be read without the others. */
 struct tm_block {

@@ -122,12 +122,15 @@ static int order_next(struct tm_stream *stream, struct tm_error *err)
 static int fill_next(struct tm_stream *stream, struct tm_error *err)
 {
 	struct stage *stage = stage_at(stream, stream->filled);
+	uint64_t done, total;
 
 	TM_TRY(tm_feed_next(stream->feed, &stage->window, err));
 	if (!tm_window_size(&stage->window))
 		return 0;
 	if (stream->names)
 		TM_TRY(tm_names_apply(stream->names, &stage->window, err));
+	tm_feed_progress(stream->feed, &done, &total);
+	stage->batch.share = (double)done / (double)TM_MAX(total, 1);
 	stage->job.run = run_merge;
 	tm_pool_submit(stream->pool, &stage->job);
 	stream->filled++;

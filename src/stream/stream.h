@@ -34,7 +34,8 @@ struct tm_batch {
 	const uint64_t *offsets;          /* for each record, if wanted */
 	const struct tm_history *history; /* likewise */
 	const struct tm_intern *names;    /* what `name` refers to, if wanted */
-	void *slot; /* the sink's: zeroed at first, and later reused as it was left */
+	double share; /* roughly, how much of all that is to be read has been, with this batch */
+	void *slot;   /* the sink's: zeroed at first, and later reused as it was left */
 };
 
 struct tm_stream_opts {

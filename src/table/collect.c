@@ -5,6 +5,8 @@
 struct open_table {
 	struct tm_table *table;
 	size_t bytes;
+	size_t room; /* the rows that it was told to expect */
+	bool busy;   /* the last table of this event had as many rows as one may */
 };
 
 struct tm_collector {
@@ -13,6 +15,7 @@ struct tm_collector {
 	struct tm_stream *stream;
 	const struct tm_pieces *pieces; /* of the current batch, or NULL */
 	size_t piece, row;              /* the first of them that is in no table yet */
+	double share;                   /* the batch's */
 	bool ended;
 	struct tm_error failure;
 	size_t bytes, event_count, next_to_finish;
@@ -75,7 +78,7 @@ static struct tm_table *give(struct tm_collector *collector, struct open_table *
 	struct tm_table *table = open->table;
 
 	collector->bytes -= open->bytes;
-	*open = (struct open_table){0};
+	*open = (struct open_table){.busy = table && table->rows == collector->opts.max_rows};
 	return table;
 }
 
@@ -87,6 +90,18 @@ static struct open_table *largest(struct tm_collector *collector)
 		if (collector->open[i].bytes > best->bytes)
 			best = &collector->open[i];
 	return best;
+}
+
+/*
+ * Columns that grow bit by bit are copied again and again, and start out on small pages. So guess
+ * the size of a table that is about to have @rows, but never far beyond what has been seen.
+ */
+static size_t expected_rows(const struct tm_collector *collector, const struct open_table *open,
+                            size_t rows)
+{
+	if (collector->opts.budget == SIZE_MAX)
+		return (size_t)((double)rows * TM_MIN(1.1 / collector->share, 32));
+	return TM_MIN(rows * (open->busy ? 32 : 2), collector->opts.max_rows);
 }
 
 /* Move rows of the current piece to their table. If that fills it, it becomes *@full. */
@@ -101,6 +116,10 @@ static int take_rows(struct tm_collector *collector, struct tm_table **full, str
 	size_t count =
 	    TM_MIN(piece->rows - collector->row, collector->opts.max_rows - open->table->rows);
 
+	if (open->table->rows + count > open->room) {
+		open->room = expected_rows(collector, open, open->table->rows + count);
+		tm_table_expect(open->table, piece->columns, open->room);
+	}
 	TM_TRY(tm_table_append(open->table, piece->columns, collector->row, count, err));
 	collector->row += count;
 	if (collector->row == piece->rows) {
@@ -121,6 +140,7 @@ static int next_batch(struct tm_collector *collector, struct tm_error *err)
 
 	TM_TRY(tm_stream_next(collector->stream, &batch, err));
 	collector->pieces = batch ? batch->slot : NULL;
+	collector->share = batch ? batch->share : 1;
 	collector->piece = 0;
 	collector->ended = !batch;
 	return 0;

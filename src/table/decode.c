@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 struct scratch {
-	struct tm_buf ends, groups, records, payloads, places;
-	struct tm_memo memo;
+	struct tm_buf ends, groups, records, places;
+	struct tm_filler filler;
 };
 
 struct tm_decoder {
@@ -42,8 +42,8 @@ void tm_decoder_destroy(struct tm_decoder *decoder)
 		tm_buf_free(&s->ends);
 		tm_buf_free(&s->groups);
 		tm_buf_free(&s->records);
-		tm_buf_free(&s->payloads);
 		tm_buf_free(&s->places);
+		tm_filler_free(&s->filler);
 	}
 	tm_planner_destroy(decoder->planner);
 	free(decoder);
@@ -55,25 +55,16 @@ struct tm_planner *tm_decoder_planner(const struct tm_decoder *decoder)
 }
 
 static bool add_piece(struct tm_decoder *decoder, uint32_t event, struct tm_rows *rows,
-                      struct tm_memo *memo, struct tm_pieces *pieces)
+                      struct tm_filler *filler, struct tm_pieces *pieces)
 {
-	struct tm_piece piece = {tm_planner_plan(decoder->planner, event), rows->count, NULL};
-	const struct tm_plan *plan = piece.plan;
+	const struct tm_plan *plan = tm_planner_plan(decoder->planner, event);
+	struct tm_column_extents *extents =
+	    plan ? tm_buf_extend(&pieces->extents, plan->width * sizeof(*extents)) : NULL;
+	struct tm_piece piece = {plan, rows->count, NULL};
 
-	if (!plan)
+	if (!extents)
 		return false;
-	rows->regular = !plan->has_variants;
-	for (size_t i = 0; plan->min_size && i < rows->count; i++)
-		rows->regular &= rows->records[i]->size >= plan->min_size;
-	for (size_t i = 0; i < plan->width; i++) {
-		const struct tm_column_data *store = &pieces->store;
-		struct tm_column_mark marks[2] = {
-		    tm_fill(rows, &plan->types[i], &plan->columns[i], memo, &pieces->store)};
-
-		marks[1] = (struct tm_column_mark){store->values.len, store->offsets.len, store->text.len,
-		                                   store->valid.len};
-		tm_buf_add(&pieces->marks, marks, sizeof(marks));
-	}
+	tm_fill(filler, rows, plan, &pieces->store, extents);
 	if (rows->ragged)
 		tm_warn(&decoder->set->warnings,
 		        "some records of %s are too short for their fields; those values are null",
@@ -95,9 +86,8 @@ static bool add_events(struct tm_decoder *decoder, const struct tm_batch *batch,
 	uint32_t *groups = tm_buf_reserve(&scratch->groups, count * sizeof(*groups));
 	uint32_t *places = tm_buf_reserve(&scratch->places, count * sizeof(*places));
 	const struct tm_record **records = tm_buf_reserve(&scratch->records, count * sizeof(void *));
-	const uint8_t **payloads = tm_buf_reserve(&scratch->payloads, count * sizeof(void *));
 
-	if (!ends || !groups || !places || !records || !payloads)
+	if (!ends || !groups || !places || !records)
 		return false;
 	for (size_t i = 0; i < count; i++) {
 		groups[i] = TM_MIN(formats[batch->records[i]->format].event, events);
@@ -109,56 +99,50 @@ static bool add_events(struct tm_decoder *decoder, const struct tm_batch *batch,
 		uint32_t at = ends[groups[i]]++;
 
 		records[at] = batch->records[i];
-		payloads[at] = batch->records[i]->data;
 		if (batch->history)
 			places[at] = (uint32_t)i;
 	}
 	for (uint32_t event = 0, at = 0; event < events; at = ends[event++]) {
-		struct tm_rows rows = {decoder->set,     batch, records + at, payloads + at, places + at,
-		                       ends[event] - at, false, false};
+		struct tm_rows rows = {decoder->set,     batch, records + at, places + at,
+		                       ends[event] - at, false};
 
-		if (rows.count && !add_piece(decoder, event, &rows, &scratch->memo, pieces))
+		if (rows.count && !add_piece(decoder, event, &rows, &scratch->filler, pieces))
 			return false;
 	}
 	return true;
 }
 
-static struct tm_column view(const struct tm_column_type *type, size_t rows,
-                             const struct tm_column_data *store, const struct tm_column_mark *start,
-                             const struct tm_column_mark *end)
+static struct tm_column view(const struct tm_column_type *type, size_t rows, const char *store,
+                             const struct tm_column_extents *extents)
 {
 	return (struct tm_column){
 	    .name = type->name,
 	    .type = type->type,
 	    .is_list = type->is_list,
 	    .rows = rows,
-	    .values = (const char *)store->values.data + start->values,
-	    .value_count = (end->values - start->values) / tm_type_width(type->type),
-	    .valid =
-	        end->valid > start->valid ? (const uint8_t *)store->valid.data + start->valid : NULL,
-	    .offsets = (const uint64_t *)store->offsets.data + start->offsets / sizeof(uint64_t),
-	    .offset_count = (end->offsets - start->offsets) / sizeof(uint64_t),
-	    .text = (const char *)store->text.data + start->text,
+	    .values = store + extents->values.start,
+	    .value_count = extents->values.len >> __builtin_ctz(tm_type_width(type->type)),
+	    .valid = extents->valid.len ? (const uint8_t *)store + extents->valid.start : NULL,
+	    .offsets = (const uint64_t *)(store + extents->offsets.start),
+	    .offset_count = extents->offsets.len / sizeof(uint64_t),
+	    .text = store + extents->text.start,
 	};
 }
 
-/* The store has stopped moving, so its marks can become pointers. */
+/* The store has stopped moving, so its extents can become pointers. */
 static bool make_views(struct tm_pieces *pieces)
 {
-	const struct tm_column_mark *mark = pieces->marks.data;
+	const struct tm_column_extents *extents = pieces->extents.data;
 	struct tm_column *column =
-	    tm_buf_reserve(&pieces->columns, pieces->marks.len / sizeof(*mark) / 2 * sizeof(*column));
+	    tm_buf_reserve(&pieces->columns, pieces->extents.len / sizeof(*extents) * sizeof(*column));
 	struct tm_piece *list = pieces->list.data;
 
-	tm_buf_reserve(&pieces->store.offsets, 0);
-	tm_buf_reserve(&pieces->store.text, 0);
-	if (!column || pieces->list.failed || pieces->marks.failed ||
-	    tm_column_data_failed(&pieces->store))
+	if (!column || pieces->list.failed || pieces->store.failed)
 		return false;
 	for (size_t i = 0; i < tm_pieces_count(pieces); i++) {
 		list[i].columns = column;
-		for (size_t j = 0; j < list[i].plan->width; j++, mark += 2)
-			*column++ = view(&list[i].plan->types[j], list[i].rows, &pieces->store, mark, mark + 1);
+		for (size_t j = 0; j < list[i].plan->width; j++)
+			*column++ = view(&list[i].plan->types[j], list[i].rows, pieces->store.data, extents++);
 	}
 	return true;
 }
@@ -167,15 +151,13 @@ int tm_decode(struct tm_decoder *decoder, const struct tm_batch *batch, unsigned
               struct tm_pieces *pieces, struct tm_error *err)
 {
 	struct scratch *scratch = &decoder->scratch[worker];
-	struct tm_column_data *store = &pieces->store;
 	struct tm_rows all = {
 	    .set = decoder->set, .batch = batch, .records = batch->records, .count = batch->count};
 
-	pieces->list.len = pieces->marks.len = 0;
-	store->values.len = store->offsets.len = store->text.len = store->valid.len = 0;
+	pieces->list.len = pieces->extents.len = pieces->store.len = 0;
 	if (!batch->count)
 		return 0;
-	bool ok = decoder->timeline ? add_piece(decoder, 0, &all, &scratch->memo, pieces)
+	bool ok = decoder->timeline ? add_piece(decoder, 0, &all, &scratch->filler, pieces)
 	                            : add_events(decoder, batch, scratch, pieces);
 
 	return ok && make_views(pieces) ? 0 : tm_fail_memory(err);
@@ -185,6 +167,6 @@ void tm_pieces_free(struct tm_pieces *pieces)
 {
 	tm_buf_free(&pieces->list);
 	tm_buf_free(&pieces->columns);
-	tm_buf_free(&pieces->marks);
-	tm_column_data_free(&pieces->store);
+	tm_buf_free(&pieces->extents);
+	tm_buf_free(&pieces->store);
 }

@@ -13,8 +13,7 @@ struct tm_piece {
 /* The result, which does not point into the batch. Zeroed is empty; reuse it for speed. */
 struct tm_pieces {
 	struct tm_buf list; /* struct tm_piece, by event */
-	struct tm_buf columns, marks;
-	struct tm_column_data store;
+	struct tm_buf columns, extents, store;
 };
 
 struct tm_decoder;

@@ -3,14 +3,29 @@
 #include "base/span.h"
 #include "base/text.h"
 
-struct fill {
+/* Every column is filled for this many rows before the next rows, which keeps them in L1. */
+#define TILE_ROWS 192
+
+/* Added to a column's number in the memo, for keys that are not the string itself. */
+#define BY_HASH (1U << 22)
+#define BY_ADDRESS (1U << 23)
+
+struct tile {
 	struct tm_rows *rows;
+	const struct tm_record *const *records;
+	size_t first, count;
+	bool regular; /* all of one format, and long enough for all its fields */
+	const uint8_t *payloads[TILE_ROWS];
+};
+
+/* One column in the making. What has no known size waits in `data` until the rows are done. */
+struct fill {
+	struct tile *tile;
 	const struct tm_column_plan *plan;
 	struct tm_memo *memo;
-	struct tm_column_data *store;
-	struct tm_column_mark mark;
+	uint32_t index;
 	unsigned width;
-	uint32_t string_count;
+	struct tm_column_data data;
 };
 
 static void put(void *values, size_t row, uint64_t value, unsigned width)
@@ -20,22 +35,22 @@ static void put(void *values, size_t row, uint64_t value, unsigned width)
 
 static void set_null(struct fill *fill, size_t row)
 {
-	struct tm_buf *valid = &fill->store->valid;
+	struct tm_buf *valid = &fill->data.valid;
 
-	if (valid->len > fill->mark.valid || tm_buf_fill(valid, 1, fill->rows->count))
-		((uint8_t *)valid->data)[fill->mark.valid + row] = 0;
+	if (valid->len || tm_buf_fill(valid, 1, fill->tile->rows->count))
+		((uint8_t *)valid->data)[fill->tile->first + row] = 0;
 }
 
 static void add_offset(struct fill *fill, uint64_t offset)
 {
-	tm_buf_add(&fill->store->offsets, &offset, sizeof(offset));
+	tm_buf_add(&fill->data.offsets, &offset, sizeof(offset));
 }
 
 static uint32_t add_string(struct fill *fill, struct tm_span text)
 {
-	tm_buf_add_utf8(&fill->store->text, text.ptr, text.len);
-	add_offset(fill, fill->store->text.len - fill->mark.text);
-	return fill->string_count++;
+	tm_buf_add_utf8(&fill->data.text, text.ptr, text.len);
+	add_offset(fill, fill->data.text.len);
+	return (uint32_t)TM_BUF_COUNT(&fill->data.offsets, uint64_t) - 2;
 }
 
 static uint32_t null_string(struct fill *fill, size_t row)
@@ -43,51 +58,54 @@ static uint32_t null_string(struct fill *fill, size_t row)
 	uint32_t *code;
 
 	set_null(fill, row);
-	if (!tm_memo_find(fill->memo, "", 0, &code))
+	if (!tm_memo_find(fill->memo, fill->index, "", 0, &code))
 		*code = add_string(fill, tm_span_of(""));
 	return *code;
-}
-
-/* The field of a row, and its bytes, whose pointer is NULL if the row has no such value. */
-static const struct tm_field *find_field(struct fill *fill, size_t row, struct tm_span *bytes)
-{
-	const struct tm_record *record = fill->rows->records[row];
-	const struct tm_field *field =
-	    fill->plan->fields[fill->rows->set->formats[record->format].variant];
-
-	*bytes = field ? tm_field_items(field, record->data, record->size) : (struct tm_span){0};
-	fill->rows->ragged |= field && !bytes->ptr;
-	return field;
 }
 
 /* The field of all rows if they are regular, else NULL. */
 static const struct tm_field *regular_field(const struct fill *fill)
 {
-	return fill->rows->regular ? fill->plan->fields[0] : NULL;
+	return fill->tile->regular ? fill->plan->fields[0] : NULL;
 }
 
-TM_SPECIALIZE void gather(const struct tm_rows *rows, uint32_t offset, char *out, unsigned width,
+/* The field of a row, and its bytes, whose pointer is NULL if the row has no such value. */
+TM_SPECIALIZE const struct tm_field *find_field(const struct fill *fill, size_t row,
+                                                struct tm_span *bytes)
+{
+	struct tm_rows *rows = fill->tile->rows;
+	const struct tm_record *record = fill->tile->records[row];
+	const struct tm_field *field =
+	    fill->plan->fields[fill->tile->regular ? 0 : rows->set->formats[record->format].variant];
+
+	*bytes = field ? tm_field_items(field, record->data, record->size) : (struct tm_span){0};
+	if (TM_UNLIKELY(field && !bytes->ptr))
+		rows->ragged = true;
+	return field;
+}
+
+TM_SPECIALIZE void gather(const struct tile *tile, uint32_t offset, char *out, unsigned width,
                           bool big_endian)
 {
-	const uint8_t *const *payloads = rows->payloads;
+	const uint8_t *const *payloads = tile->payloads;
 
 #pragma GCC unroll 4
-	for (size_t i = 0, count = rows->count; i < count; i++)
+	for (size_t i = 0, count = tile->count; i < count; i++)
 		tm_store(out + i * width, tm_load(payloads[i] + offset, width, false, big_endian), width,
 		         TM_HOST_BIG_ENDIAN);
 }
 
-TM_SPECIALIZE void gather_any(const struct tm_rows *rows, const struct tm_field *field, char *out,
+TM_SPECIALIZE void gather_any(const struct tile *tile, const struct tm_field *field, char *out,
                               bool big_endian)
 {
 	if (field->width == 8)
-		gather(rows, field->offset, out, 8, big_endian);
+		gather(tile, field->offset, out, 8, big_endian);
 	else if (field->width == 4)
-		gather(rows, field->offset, out, 4, big_endian);
+		gather(tile, field->offset, out, 4, big_endian);
 	else if (field->width == 2)
-		gather(rows, field->offset, out, 2, big_endian);
+		gather(tile, field->offset, out, 2, big_endian);
 	else
-		gather(rows, field->offset, out, 1, false);
+		gather(tile, field->offset, out, 1, false);
 }
 
 static void fill_int_field(struct fill *fill, void *out)
@@ -96,13 +114,13 @@ static void fill_int_field(struct fill *fill, void *out)
 	struct tm_span bytes;
 
 	if (field && field->big_endian) {
-		gather_any(fill->rows, field, out, true);
+		gather_any(fill->tile, field, out, true);
 	} else if (field) {
-		gather_any(fill->rows, field, out, false);
+		gather_any(fill->tile, field, out, false);
 	} else {
-		for (size_t i = 0; i < fill->rows->count; i++) {
+		for (size_t i = 0; i < fill->tile->count; i++) {
 			field = find_field(fill, i, &bytes);
-			put(out, i, bytes.ptr ? tm_field_int(field, fill->rows->payloads[i]) : 0, fill->width);
+			put(out, i, bytes.ptr ? tm_field_int(field, fill->tile->payloads[i]) : 0, fill->width);
 			if (!bytes.ptr)
 				set_null(fill, i);
 		}
@@ -114,7 +132,7 @@ TM_SPECIALIZE uint32_t short_string(struct fill *fill, const char *bytes, size_t
 {
 	uint32_t *code;
 
-	if (TM_UNLIKELY(!tm_memo_find(fill->memo, bytes, len, &code)))
+	if (TM_UNLIKELY(!tm_memo_find(fill->memo, fill->index, bytes, len, &code)))
 		*code = add_string(fill, (struct tm_span){bytes, strnlen(bytes, len)});
 	return *code;
 }
@@ -122,16 +140,16 @@ TM_SPECIALIZE uint32_t short_string(struct fill *fill, const char *bytes, size_t
 /* For a longer one the memo has only a hash, so its answer is checked. */
 static uint32_t long_string(struct fill *fill, struct tm_span text)
 {
-	uint64_t key[2] = {0, tm_hash_bytes(text.ptr, text.len)};
-	const struct tm_column_data *store = fill->store;
+	uint64_t key = tm_hash_bytes(text.ptr, text.len);
+	const struct tm_column_data *data = &fill->data;
 	uint32_t *code;
 
-	if (tm_memo_find(fill->memo, key, sizeof(key) - 1, &code) && !tm_column_data_failed(store)) {
-		const uint64_t *bounds =
-		    (const uint64_t *)((char *)store->offsets.data + fill->mark.offsets) + *code;
+	if (tm_memo_find(fill->memo, fill->index | BY_HASH, &key, sizeof(key), &code) &&
+	    !tm_column_data_failed(data)) {
+		const uint64_t *bounds = (const uint64_t *)data->offsets.data + *code;
 
 		if (bounds[1] - bounds[0] == text.len &&
-		    !memcmp((char *)store->text.data + fill->mark.text + bounds[0], text.ptr, text.len))
+		    !memcmp((char *)data->text.data + bounds[0], text.ptr, text.len))
 			return *code;
 	}
 	return *code = add_string(fill, text);
@@ -141,46 +159,48 @@ static uint32_t any_string(struct fill *fill, struct tm_span bytes)
 {
 	if (bytes.len > TM_MEMO_KEY_SIZE)
 		bytes.len = strnlen(bytes.ptr, bytes.len);
-	/* A key that starts with a NUL is a long string's. */
-	if (bytes.len && !*bytes.ptr)
-		bytes.len = 0;
 	return bytes.len > TM_MEMO_KEY_SIZE ? long_string(fill, bytes)
 	                                    : short_string(fill, bytes.ptr, bytes.len);
 }
 
 /* An address that the printk table lacks is all that is known of the string, so it is kept. */
-static struct tm_span referenced_string(const struct fill *fill, const struct tm_field *field,
-                                        size_t row, char spare[2 + TM_INT_ROOM])
+static uint32_t referenced_string(struct fill *fill, const struct tm_field *field, size_t row)
 {
-	const struct tm_record *record = fill->rows->records[row];
-	uint64_t address = tm_field_int(field, record->data);
-	struct tm_span text =
-	    tm_catalog_string(fill->rows->set->formats[record->format].format->catalog, address);
+	const struct tm_record *record = fill->tile->records[row];
+	uint64_t key[2] = {tm_field_int(field, record->data), record->format};
+	char hex[2 + TM_INT_ROOM];
+	uint32_t *code;
 
-	if (text.ptr)
-		return text;
-	return (struct tm_span){spare, (size_t)(tm_put_hex(stpcpy(spare, "0x"), address) - spare)};
+	if (tm_memo_find(fill->memo, fill->index | BY_ADDRESS, key, sizeof(key), &code))
+		return *code;
+	struct tm_span text =
+	    tm_catalog_string(fill->tile->rows->set->formats[record->format].format->catalog, key[0]);
+
+	if (!text.ptr)
+		text = (struct tm_span){hex, (size_t)(tm_put_hex(stpcpy(hex, "0x"), key[0]) - hex)};
+	return *code = add_string(fill, text);
 }
 
 static void fill_string_field(struct fill *fill, uint32_t *codes)
 {
 	const struct tm_field *field = regular_field(fill);
-	const uint8_t *const *payloads = fill->rows->payloads;
-	char spare[2 + TM_INT_ROOM];
+	const uint8_t *const *payloads = fill->tile->payloads;
 	struct tm_span bytes;
 
 	/* A task's name. */
 	if (field && field->kind == TM_FIELD_STRING && field->place == TM_PLACE_FIXED &&
 	    field->size == 16) {
-		for (size_t i = 0, count = fill->rows->count, offset = field->offset; i < count; i++)
+		for (size_t i = 0, count = fill->tile->count, offset = field->offset; i < count; i++)
 			codes[i] = short_string(fill, (const char *)payloads[i] + offset, 16);
 		return;
 	}
-	for (size_t i = 0; i < fill->rows->count; i++) {
+	for (size_t i = 0; i < fill->tile->count; i++) {
 		field = find_field(fill, i, &bytes);
-		if (bytes.ptr && field->kind == TM_FIELD_STRING_REF)
-			bytes = referenced_string(fill, field, i, spare);
-		codes[i] = bytes.ptr ? any_string(fill, bytes) : null_string(fill, i);
+		if (!bytes.ptr)
+			codes[i] = null_string(fill, i);
+		else
+			codes[i] = field->kind == TM_FIELD_STRING_REF ? referenced_string(fill, field, i)
+			                                              : any_string(fill, bytes);
 	}
 }
 
@@ -189,7 +209,7 @@ static void add_cpus(struct fill *fill, const struct tm_field *field, struct tm_
 	for (size_t at = 0; at < mask.len; at += field->width) {
 		for (uint64_t word = tm_load(mask.ptr + at, field->width, false, field->big_endian); word;
 		     word &= word - 1) {
-			void *out = tm_buf_extend(&fill->store->values, fill->width);
+			void *out = tm_buf_extend(&fill->data.values, fill->width);
 
 			if (out)
 				put(out, 0, 8 * at + (unsigned)__builtin_ctzll(word), fill->width);
@@ -200,7 +220,7 @@ static void add_cpus(struct fill *fill, const struct tm_field *field, struct tm_
 static void add_items(struct fill *fill, const struct tm_field *field, struct tm_span items)
 {
 	size_t count = items.len >> __builtin_ctz(field->width);
-	void *out = tm_buf_extend(&fill->store->values, count * fill->width);
+	void *out = tm_buf_extend(&fill->data.values, count * fill->width);
 
 	if (out && field->width == fill->width &&
 	    (field->width == 1 || field->big_endian == TM_HOST_BIG_ENDIAN)) {
@@ -214,9 +234,29 @@ static void add_items(struct fill *fill, const struct tm_field *field, struct tm
 		    fill->width);
 }
 
+/* Arrays such as addresses and system call arguments, which need no look at each element. */
+static bool fill_fixed_list(struct fill *fill, const struct tm_field *field)
+{
+	if (!field || field->kind != TM_FIELD_ARRAY || field->place != TM_PLACE_FIXED ||
+	    field->big_endian != TM_HOST_BIG_ENDIAN)
+		return false;
+	size_t count = fill->tile->count, size = field->size, items = size / fill->width;
+	uint64_t end = fill->data.values.len / fill->width;
+	uint64_t *ends = tm_buf_extend(&fill->data.offsets, count * sizeof(*ends));
+	char *out = tm_buf_extend(&fill->data.values, count * size);
+
+	for (size_t i = 0; ends && out && i < count; i++) {
+		memcpy(out + i * size, fill->tile->payloads[i] + field->offset, size);
+		ends[i] = end += items;
+	}
+	return true;
+}
+
 static void fill_list(struct fill *fill)
 {
-	for (size_t i = 0; i < fill->rows->count; i++) {
+	if (fill_fixed_list(fill, regular_field(fill)))
+		return;
+	for (size_t i = 0; i < fill->tile->count; i++) {
 		struct tm_span items;
 		const struct tm_field *field = find_field(fill, i, &items);
 
@@ -226,17 +266,16 @@ static void fill_list(struct fill *fill)
 			add_cpus(fill, field, items);
 		else
 			add_items(fill, field, items);
-		add_offset(fill,
-		           (fill->store->values.len - fill->mark.values) >> __builtin_ctz(fill->width));
+		add_offset(fill, fill->data.values.len >> __builtin_ctz(fill->width));
 	}
 }
 
 static struct tm_span label_of(const struct fill *fill, const struct tm_record *record)
 {
-	const struct tm_fileset *set = fill->rows->set;
+	const struct tm_fileset *set = fill->tile->rows->set;
 
 	if (fill->plan->origin == TM_FROM_COMM)
-		return tm_intern_get(fill->rows->batch->names, record->name);
+		return tm_intern_get(fill->tile->rows->batch->names, record->name);
 	return tm_span_of(fill->plan->origin == TM_FROM_BUFFER
 	                      ? set->lane_labels[record->lane]
 	                      : set->lanes[record->lane]->source->name);
@@ -245,12 +284,12 @@ static struct tm_span label_of(const struct fill *fill, const struct tm_record *
 /* Strings that the record names by a number. */
 TM_SPECIALIZE void fill_labels(struct fill *fill, uint32_t *codes, bool by_name)
 {
-	const struct tm_record *const *records = fill->rows->records;
+	const struct tm_record *const *records = fill->tile->records;
 
-	for (size_t i = 0, count = fill->rows->count; i < count; i++) {
+	for (size_t i = 0, count = fill->tile->count; i < count; i++) {
 		uint32_t key = by_name ? records[i]->name : records[i]->lane, *code;
 
-		if (TM_UNLIKELY(!tm_memo_find(fill->memo, &key, sizeof(key), &code)))
+		if (TM_UNLIKELY(!tm_memo_find(fill->memo, fill->index, &key, sizeof(key), &code)))
 			*code = add_string(fill, label_of(fill, records[i]));
 		codes[i] = *code;
 	}
@@ -258,12 +297,12 @@ TM_SPECIALIZE void fill_labels(struct fill *fill, uint32_t *codes, bool by_name)
 
 static void fill_history(struct fill *fill, void *out)
 {
-	const struct tm_rows *rows = fill->rows;
+	const struct tm_rows *rows = fill->tile->rows;
 	enum tm_origin origin = fill->plan->origin;
 
-	for (size_t i = 0; i < rows->count; i++) {
+	for (size_t i = 0, row = fill->tile->first; i < fill->tile->count; i++, row++) {
 		const struct tm_history *history =
-		    &rows->batch->history[rows->places ? rows->places[i] : i];
+		    &rows->batch->history[rows->places ? rows->places[row] : row];
 		int64_t value = origin == TM_FROM_SEQ    ? history->seq
 		                : origin == TM_FROM_TASK ? history->task
 		                                         : history->tgid;
@@ -276,9 +315,9 @@ static void fill_history(struct fill *fill, void *out)
 
 static void fill_values(struct fill *fill, void *out, bool is_string)
 {
-	const struct tm_fileset *set = fill->rows->set;
-	const struct tm_record *const *records = fill->rows->records;
-	size_t count = fill->rows->count;
+	const struct tm_fileset *set = fill->tile->rows->set;
+	const struct tm_record *const *records = fill->tile->records;
+	size_t count = fill->tile->count;
 
 	switch (fill->plan->origin) {
 	case TM_FROM_FIELD:
@@ -293,7 +332,7 @@ static void fill_values(struct fill *fill, void *out, bool is_string)
 		break;
 	case TM_FROM_CPU:
 		for (size_t i = 0; i < count; i++)
-			((int32_t *)out)[i] = set->lanes[records[i]->lane]->cpu;
+			((int32_t *)out)[i] = set->lane_cpus[records[i]->lane];
 		break;
 	case TM_FROM_PID:
 		for (size_t i = 0; i < count; i++)
@@ -301,10 +340,10 @@ static void fill_values(struct fill *fill, void *out, bool is_string)
 		break;
 	case TM_FROM_EVENT_ID:
 		for (size_t i = 0; i < count; i++)
-			((uint16_t *)out)[i] = (uint16_t)set->events[set->formats[records[i]->format].event].id;
+			((uint16_t *)out)[i] = set->formats[records[i]->format].id;
 		break;
 	case TM_FROM_OFFSET:
-		memcpy(out, fill->rows->batch->offsets, count * sizeof(uint64_t));
+		memcpy(out, fill->tile->rows->batch->offsets + fill->tile->first, count * sizeof(uint64_t));
 		break;
 	case TM_FROM_COMM:
 		fill_labels(fill, out, true);
@@ -321,30 +360,113 @@ static void fill_values(struct fill *fill, void *out, bool is_string)
 	}
 }
 
-struct tm_column_mark tm_fill(struct tm_rows *rows, const struct tm_column_type *type,
-                              const struct tm_column_plan *plan, struct tm_memo *memo,
-                              struct tm_column_data *store)
+static void load_tile(struct tile *tile, const struct tm_plan *plan)
 {
-	tm_buf_extend(&store->values, -store->values.len % sizeof(uint64_t));
-	struct fill fill = {
-	    .rows = rows,
-	    .plan = plan,
-	    .memo = memo,
-	    .store = store,
-	    .mark = {store->values.len, store->offsets.len, store->text.len, store->valid.len},
-	    .width = tm_type_width(type->type),
-	};
+	const struct tm_record *const *records = tile->records;
+	uint32_t shortest = UINT32_MAX;
 
-	tm_memo_clear(memo);
-	if (type->is_list || type->type == TM_STRING)
-		add_offset(&fill, 0);
-	if (type->is_list) {
-		fill_list(&fill);
-	} else {
-		void *out = tm_buf_extend(&store->values, rows->count * fill.width);
+	for (size_t i = 0, count = plan->reads_fields ? tile->count : 0; i < count; i++) {
+		uint32_t size = records[i]->size;
 
-		if (out && !store->values.failed)
-			fill_values(&fill, out, type->type == TM_STRING);
+		tile->payloads[i] = records[i]->data;
+		__builtin_prefetch(records[i]->data);
+		__builtin_prefetch(records[i]->data + size - 1);
+		shortest = TM_MIN(shortest, size);
 	}
-	return fill.mark;
+	tile->regular = !plan->has_variants && shortest >= plan->min_size;
+}
+
+/* Room in the store, which keeps every start aligned. */
+static struct tm_extent allot(struct tm_buf *store, size_t len)
+{
+	struct tm_extent extent = {store->len, len};
+
+	tm_buf_extend(store, len + -len % sizeof(uint64_t));
+	return extent;
+}
+
+static struct tm_extent move(struct tm_buf *store, struct tm_buf *from)
+{
+	struct tm_extent extent = allot(store, from->len);
+
+	store->failed |= from->failed;
+	if (from->len && !store->failed)
+		memcpy((char *)store->data + extent.start, from->data, from->len);
+	from->len = 0;
+	/* Or else every column number would come to hold as much as its largest column ever did. */
+	if (from->cap > TM_KIB(512))
+		tm_buf_free(from);
+	return extent;
+}
+
+static void fill_tiles(struct fill *fills, struct tile *tile, const struct tm_plan *plan,
+                       char *store, const struct tm_column_extents *extents)
+{
+	for (tile->first = 0; tile->first < tile->rows->count; tile->first += TILE_ROWS) {
+		tile->records = tile->rows->records + tile->first;
+		tile->count = TM_MIN(tile->rows->count - tile->first, TILE_ROWS);
+		load_tile(tile, plan);
+		for (size_t i = 0; i < plan->width; i++) {
+			if (plan->types[i].is_list)
+				fill_list(&fills[i]);
+			else
+				fill_values(&fills[i],
+				            store + extents[i].values.start + tile->first * fills[i].width,
+				            plan->types[i].type == TM_STRING);
+		}
+	}
+}
+
+void tm_fill(struct tm_filler *filler, struct tm_rows *rows, const struct tm_plan *plan,
+             struct tm_buf *store, struct tm_column_extents *extents)
+{
+	size_t size = plan->width * sizeof(struct fill);
+	struct tile tile;
+
+	if (filler->columns.len < size &&
+	    !tm_buf_fill(&filler->columns, 0, size - filler->columns.len)) {
+		store->failed = true;
+		return;
+	}
+	struct fill *fills = filler->columns.data;
+
+	tile.rows = rows;
+	tm_memo_clear(&filler->memo);
+	for (size_t i = 0; i < plan->width; i++) {
+		const struct tm_column_type *type = &plan->types[i];
+		struct fill *fill = &fills[i];
+
+		fill->tile = &tile;
+		fill->plan = &plan->columns[i];
+		fill->memo = &filler->memo;
+		fill->index = (uint32_t)i;
+		fill->width = tm_type_width(type->type);
+		extents[i] = (struct tm_column_extents){
+		    .values = allot(store, type->is_list ? 0 : rows->count * fill->width)};
+		if (type->is_list || type->type == TM_STRING)
+			add_offset(fill, 0);
+	}
+	if (!store->failed)
+		fill_tiles(fills, &tile, plan, store->data, extents);
+	for (size_t i = 0; i < plan->width; i++) {
+		struct tm_column_data *data = &fills[i].data;
+
+		if (plan->types[i].is_list)
+			extents[i].values = move(store, &data->values);
+		if (data->offsets.len || data->offsets.failed) {
+			extents[i].offsets = move(store, &data->offsets);
+			extents[i].text = move(store, &data->text);
+		}
+		if (data->valid.len || data->valid.failed)
+			extents[i].valid = move(store, &data->valid);
+	}
+}
+
+void tm_filler_free(struct tm_filler *filler)
+{
+	struct fill *fills = filler->columns.data;
+
+	for (size_t i = 0; i < TM_BUF_COUNT(&filler->columns, struct fill); i++)
+		tm_column_data_free(&fills[i].data);
+	tm_buf_free(&filler->columns);
 }

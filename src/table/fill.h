@@ -1,4 +1,4 @@
-/* The loops that make one column out of the records of one event. */
+/* The loops that make the columns out of the records of one event. */
 #ifndef TM_TABLE_FILL_H
 #define TM_TABLE_FILL_H
 
@@ -10,21 +10,29 @@ struct tm_rows {
 	const struct tm_fileset *set;
 	const struct tm_batch *batch;
 	const struct tm_record *const *records;
-	const uint8_t *const *payloads;
 	const uint32_t *places; /* of each in the batch; NULL if they are the batch */
 	size_t count;
-	bool regular; /* all of one format, and long enough for all its fields */
-	bool ragged;  /* set by filling: a field lay outside its record */
+	bool ragged; /* set by filling: a field lay outside its record */
 };
 
-/* Where a column starts in buffers that hold several. */
-struct tm_column_mark {
-	size_t values, offsets, text, valid;
+/* Bytes of a buffer that holds those of many columns, and may still move. */
+struct tm_extent {
+	size_t start, len;
 };
 
-/* Append a whole column to @store, at the place that is returned. A failure shows in @store. */
-struct tm_column_mark tm_fill(struct tm_rows *rows, const struct tm_column_type *type,
-                              const struct tm_column_plan *plan, struct tm_memo *memo,
-                              struct tm_column_data *store);
+struct tm_column_extents {
+	struct tm_extent values, offsets, text, valid;
+};
+
+/* What a thread keeps from one fill to the next. Zeroed is ready. */
+struct tm_filler {
+	struct tm_buf columns;
+	struct tm_memo memo;
+};
+
+/* Append all columns to @store, and say in @extents where each is. A failure shows in @store. */
+void tm_fill(struct tm_filler *filler, struct tm_rows *rows, const struct tm_plan *plan,
+             struct tm_buf *store, struct tm_column_extents *extents);
+void tm_filler_free(struct tm_filler *filler);
 
 #endif

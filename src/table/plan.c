@@ -204,6 +204,7 @@ static void take(struct tm_plan *plan, struct candidate *column)
 	if (!column || column->taken)
 		return;
 	column->taken = true;
+	plan->reads_fields |= column->plan.origin == TM_FROM_FIELD;
 	plan->types[plan->width] = column->type;
 	plan->columns[plan->width++] = column->plan;
 }

@@ -32,7 +32,7 @@ struct tm_plan {
 	struct tm_column_type *types;
 	struct tm_column_plan *columns;
 	uint32_t min_size; /* a payload this long holds every field */
-	bool has_variants;
+	bool has_variants, reads_fields;
 };
 
 struct tm_plan_opts {

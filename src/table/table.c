@@ -107,13 +107,31 @@ size_t tm_table_bytes(const struct tm_table *table)
 	size_t bytes = 0;
 
 	for (const struct tm_column_data *c = table->columns; c < table->columns + table->width; c++)
-		bytes += c->values.len + c->offsets.len + c->text.len + c->valid.len;
+		bytes += c->values.cap + c->offsets.cap + c->text.cap + c->valid.cap;
 	return bytes;
 }
 
+/* Only a guess, so it is no failure if there is not that much. */
+static void expect(struct tm_buf *buf, size_t size)
+{
+	if (!buf->failed && size > buf->len && !tm_buf_reserve(buf, size - buf->len))
+		buf->failed = false;
+}
+
+void tm_table_expect(struct tm_table *table, const struct tm_column *columns, size_t rows)
+{
+	for (size_t i = 0; i < table->width; i++) {
+		size_t per_row = columns[i].value_count / columns[i].rows;
+
+		expect(&table->columns[i].values, rows * per_row * tm_type_width(columns[i].type));
+		if (columns[i].is_list)
+			expect(&table->columns[i].offsets, (rows + 1) * sizeof(uint64_t));
+	}
+}
+
 /* @valid is NULL if all of the @count new rows are. */
-static void append_valid(struct tm_column_data *data, size_t rows, const uint8_t *valid,
-                         size_t count)
+static inline void append_valid(struct tm_column_data *data, size_t rows, const uint8_t *valid,
+                                size_t count)
 {
 	if (valid && memchr(valid, 0, count)) {
 		tm_buf_fill(&data->valid, 1, rows - data->valid.len);

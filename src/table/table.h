@@ -60,8 +60,10 @@ bool tm_column_data_failed(const struct tm_column_data *data);
 int tm_table_create(const char *name, const struct tm_column_type *types, size_t width,
                     struct tm_table **ret, struct tm_error *err);
 struct tm_table *tm_table_hold(struct tm_table *table);
-/* The bytes that its rows take. */
+/* The memory that its columns hold. */
 size_t tm_table_bytes(const struct tm_table *table);
+/* Make room for @rows in all, if they are like those of @columns, so that nothing has to move. */
+void tm_table_expect(struct tm_table *table, const struct tm_column *columns, size_t rows);
 
 /* Append @count rows from @first on of @columns, which have the table's types. */
 int tm_table_append(struct tm_table *table, const struct tm_column *columns, size_t first,

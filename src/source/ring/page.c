@@ -80,7 +80,7 @@ TM_SPECIALIZE const char *walk_records(struct walk *walk, const uint16_t *index_
 	const uint8_t *p = walk->at, *end = walk->end;
 	struct tm_record *out = walk->out;
 	uint64_t time = walk->time;
-	uint32_t lane = block->lane, first_format = block->first_format;
+	uint64_t common_bits = tm_record_bits(0, block->lane, block->first_format);
 	const char *problem = NULL;
 
 	while (end - p >= 4) {
@@ -122,14 +122,13 @@ TM_SPECIALIZE const char *walk_records(struct walk *walk, const uint16_t *index_
 			break;
 		}
 		time += delta;
-		*out++ = (struct tm_record){
-		    .ts = (int64_t)time,
-		    .data = payload,
-		    .pid = (int32_t)tm_load32(payload + PID_OFFSET, big_endian),
-		    .size = size,
-		    .lane = lane,
-		    .format = first_format + index_of_id[tm_load16(payload, big_endian)],
-		};
+		out->ts = (int64_t)time;
+		out->data = payload;
+		out->pid = (int32_t)tm_load32(payload + PID_OFFSET, big_endian);
+		out->name = 0;
+		out->bits =
+		    common_bits + tm_record_bits(size, 0, index_of_id[tm_load16(payload, big_endian)]);
+		out++;
 		p = payload + stride;
 	}
 	walk->at = p;
