@@ -13,6 +13,7 @@
 #ifndef TRACEMILL_H
 #define TRACEMILL_H
 
+#include "tracemill/control.h"
 #include "tracemill/convert.h"
 #include "tracemill/error.h"
 #include "tracemill/info.h"

@@ -1,0 +1,355 @@
+/* Dynamic events. They are global, so they are only ever appended, and removed by name. */
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/span.h"
+#include "control/control.h"
+#include "control/elf.h"
+
+#define SYNTHETIC "synthetic"
+/* The kernel's limit. */
+#define MAX_NAME 63
+
+/* A definition, taken apart. */
+struct parts {
+	const char *type; /* "p", "r", "r16", "e" or "s" */
+	const char *system, *name;
+	const char *target; /* empty in a synthetic event */
+	const char *rest;
+};
+
+static bool is_identifier(const char *name)
+{
+	size_t len = 0;
+
+	while (isalnum((unsigned char)name[len]) || name[len] == '_')
+		len++;
+	return len && len <= MAX_NAME && !name[len] && !isdigit((unsigned char)*name);
+}
+
+static char *take_word(char **rest)
+{
+	char *word = *rest + strspn(*rest, " \t");
+
+	*rest = word + strcspn(word, " \t");
+	if (**rest)
+		*(*rest)++ = '\0';
+	*rest += strspn(*rest, " \t");
+	return word;
+}
+
+/* Whether the word at @text fetches a value, and so cannot be where a probe is. */
+static bool is_argument(const char *text)
+{
+	return !*text || strchr("+-@\\", *text) || strcspn(text, "=%$") < strcspn(text, " \t");
+}
+
+static const char *name_after(struct tm_arena *arena, const struct parts *parts)
+{
+	const char *colon = strrchr(parts->target, ':');
+	const char *place = colon ? colon + 1 : parts->target;
+	char *name = tm_arena_printf(arena, "%s%.50s%s", isdigit((unsigned char)*place) ? "at_" : "",
+	                             place, *parts->type == 'r' ? "_return" : "");
+
+	for (char *at = name; at && *at; at++)
+		*at = isalnum((unsigned char)*at) ? *at : '_';
+	return name;
+}
+
+static int parse(struct tm_control *control, const char *definition, struct parts *parts,
+                 struct tm_error *err)
+{
+	char *rest = tm_arena_printf(&control->arena, "%s", definition);
+
+	if (!rest)
+		return tm_fail_memory(err);
+	char *name = take_word(&rest);
+
+	parts->type = strsep(&name, ":");
+	bool synthetic = *parts->type == 's', named = name && (synthetic || !is_argument(rest));
+	char *slash = named ? strchr(name, '/') : NULL;
+
+	parts->target = synthetic ? "" : name && !named ? name : take_word(&rest);
+	parts->rest = rest;
+	if (slash)
+		*slash = '\0';
+	parts->system = synthetic ? SYNTHETIC : slash ? name : control->group;
+	parts->name = slash ? slash + 1 : named ? name : name_after(&control->arena, parts);
+	if (!parts->name)
+		return tm_fail_memory(err);
+	if (!*parts->type || !strchr("pres", *parts->type) ||
+	    parts->type[1 + strspn(parts->type + 1, "0123456789")] || strpbrk(definition, "\n#") ||
+	    !is_identifier(parts->name) || !is_identifier(parts->system) ||
+	    !*(synthetic ? parts->rest : parts->target))
+		return tm_fail(err, TM_ERR_USAGE,
+		               "'%.400s' is not a probe such as 'p:NAME FUNCTION [ARGUMENT...]'",
+		               definition);
+	return 0;
+}
+
+/* A kprobe in a module is MODULE:FUNCTION too. */
+static bool is_uprobe(const struct parts *parts)
+{
+	const char *colon = strrchr(parts->target, ':');
+	struct tm_buf state = {0};
+
+	if (!colon || *parts->type == 'e')
+		return false;
+	bool module =
+	    !strchr(parts->target, '/') &&
+	    !tm_read_file(
+	        -1, TM_PATH("/sys/module/%.*s/initstate", (int)(colon - parts->target), parts->target),
+	        &state, NULL);
+
+	tm_buf_free(&state);
+	return !module;
+}
+
+/* Turn FILE:SYMBOL[+OFFSET] into the path and offset that the kernel wants. */
+static int resolve(struct tm_arena *arena, struct parts *parts, struct tm_error *err)
+{
+	char *file = tm_arena_printf(arena, "%s", parts->target), path[PATH_MAX];
+	uint64_t offset;
+
+	if (!file)
+		return tm_fail_memory(err);
+	char *symbol = strrchr(file, ':'), *plus = strchr(symbol, '+');
+
+	*symbol++ = '\0';
+	TM_TRY(tm_elf_locate(file, path, err));
+	if (strpbrk(path, " \t\n#"))
+		return tm_fail(
+		    err, TM_ERR_UNSUPPORTED,
+		    "the kernel cannot probe %s, for the space or # in its path: probe a hard link to it",
+		    path);
+	if (isdigit((unsigned char)*symbol)) {
+		parts->target = tm_arena_printf(arena, "%s:%s", path, symbol);
+	} else {
+		if (plus)
+			*plus = '\0';
+		TM_TRY(tm_elf_offset(path, symbol, &offset, err));
+		offset += plus ? strtoull(plus + 1, NULL, 0) : 0;
+		parts->target = tm_arena_printf(arena, "%s:0x%" PRIx64, path, offset);
+	}
+	return parts->target ? 0 : tm_fail_memory(err);
+}
+
+static int find_target_event(struct tm_control *control, struct parts *parts, struct tm_error *err)
+{
+	struct tm_path event = tm_path_of("%s", parts->target);
+	char *dot = strchr(event.text, '.');
+
+	if (dot)
+		*dot = ':';
+	TM_TRY(tm_events_match_one(control, event.text, &event, err));
+	*strchr(event.text, '/') = '.';
+	parts->target = tm_arena_printf(&control->arena, "%s", event.text);
+	return parts->target ? 0 : tm_fail_memory(err);
+}
+
+static bool has_event_probes(const struct tm_tracefs *fs)
+{
+	struct tm_buf manual = {0};
+	bool has =
+	    !tm_tracefs_read(fs, "README", &manual, NULL) && strstr(manual.data, "<attached-group>");
+
+	tm_buf_free(&manual);
+	return has;
+}
+
+/* Settle what is probed, and find the file that takes the definition. */
+static int prepare(struct tm_control *control, struct parts *parts, const char **file,
+                   struct tm_error *err)
+{
+	const struct tm_tracefs *fs = &control->fs;
+
+	if (*parts->type == 's') {
+		*file = "synthetic_events";
+		return tm_tracefs_has(fs, *file)
+		           ? 0
+		           : tm_fail_option(err, "synthetic events", "CONFIG_SYNTH_EVENTS");
+	}
+	if (*parts->type == 'e') {
+		*file = "dynamic_events";
+		return has_event_probes(fs)
+		           ? find_target_event(control, parts, err)
+		           : tm_fail_option(err, "event probes", "CONFIG_PROBE_EVENTS, 5.15 or later");
+	}
+	if (is_uprobe(parts)) {
+		*file = "uprobe_events";
+		return tm_tracefs_has(fs, *file) ? resolve(&control->arena, parts, err)
+		                                 : tm_fail_option(err, "uprobes", "CONFIG_UPROBE_EVENTS");
+	}
+	*file = "kprobe_events";
+	return tm_tracefs_has(fs, *file) ? 0 : tm_fail_option(err, "kprobes", "CONFIG_KPROBE_EVENTS");
+}
+
+static int add_handle(struct tm_control *control, const char *system, const char *name,
+                      const char *file, const char *definition, struct tm_probe **ret,
+                      struct tm_error *err)
+{
+	struct tm_arena *arena = &control->arena;
+	struct tm_probe *probe = tm_arena_alloc(arena, 1, sizeof(*probe));
+
+	if (!probe || !definition)
+		return tm_fail_memory(err);
+	*probe = (struct tm_probe){
+	    .control = control,
+	    .next = control->probes,
+	    .event = tm_arena_printf(arena, "%s:%s", system, name),
+	    .system = tm_arena_printf(arena, "%s", system),
+	    .name = tm_arena_printf(arena, "%s", name),
+	    .definition = definition,
+	    .file = file,
+	};
+	if (arena->failed)
+		return tm_fail_memory(err);
+	control->probes = *ret = probe;
+	return 0;
+}
+
+int tm_probe_create(struct tm_control *control, const char *definition, struct tm_probe **ret,
+                    struct tm_error *err)
+{
+	struct tm_probe *probe;
+	struct parts parts;
+	const char *file, *line;
+
+	TM_TRY(parse(control, definition, &parts, err));
+	TM_TRY(prepare(control, &parts, &file, err));
+	/* The kernel would add ours to that event, and removing ours would take both. */
+	if (tm_tracefs_has(&control->fs, TM_PATH("events/%s/%s", parts.system, parts.name)))
+		return tm_refuse(err, EEXIST, "there is an event %s:%s already: choose another name",
+		                 parts.system, parts.name);
+	if (*parts.type == 's')
+		line = tm_arena_printf(&control->arena, "%s %s", parts.name, parts.rest);
+	else
+		line = tm_arena_printf(&control->arena, "%s:%s/%s %s%s%s", parts.type, parts.system,
+		                       parts.name, parts.target, *parts.rest ? " " : "", parts.rest);
+	TM_TRY(add_handle(control, parts.system, parts.name, file, line, &probe, err));
+	int rc = tm_probe_set_owned(probe, true, err);
+
+	if (!rc)
+		rc = tm_tracefs_command(&control->fs, file, line, true, "",
+		                        TM_PATH("the probe %s", parts.name), err);
+	probe->removed = rc;
+	if (rc)
+		tm_journal_forget(&control->journal, probe);
+	else
+		*ret = probe;
+	return rc;
+}
+
+int tm_probe_lines(struct tm_control *control, struct tm_buf *out, struct tm_error *err)
+{
+	static const char *const files[] = {"kprobe_events", "uprobe_events"};
+	struct tm_buf text = {0};
+
+	/* Before it, there was a file for each kind. A user who may not read them has no probes. */
+	if (!tm_tracefs_read(&control->fs, "dynamic_events", out, NULL))
+		return 0;
+	for (size_t i = 0; i < TM_COUNT(files); i++)
+		if (!tm_tracefs_read(&control->fs, files[i], &text, NULL))
+			tm_buf_add(out, text.data, text.len);
+	tm_buf_free(&text);
+	return tm_buf_check(out, err);
+}
+
+struct tm_path tm_probe_line_event(struct tm_span line)
+{
+	struct tm_path word = tm_path_of("%.*s", (int)TM_MIN(line.len, 200), line.ptr);
+
+	word.text[strcspn(word.text, " \t")] = '\0';
+	const char *colon = strchr(word.text, ':'), *name = colon ? colon + 1 : word.text;
+
+	if (strchr(name, '/'))
+		return tm_path_of("%s", name);
+	return tm_path_of("%s/%s", *word.text == 'u' ? "user_events" : SYNTHETIC, name);
+}
+
+static const char *file_of(const struct tm_tracefs *fs, const char *line)
+{
+	if (*line == 's')
+		return "synthetic_events";
+	if (tm_tracefs_has(fs, "dynamic_events"))
+		return "dynamic_events";
+	return strstr(line, " /") ? "uprobe_events" : "kprobe_events";
+}
+
+int tm_probe_borrow(struct tm_control *control, const char *event, struct tm_probe **ret,
+                    struct tm_error *err)
+{
+	struct tm_path wanted = tm_path_of("%s", event);
+	char *colon = wanted.text + strcspn(wanted.text, ":/");
+	const char *definition = NULL;
+	struct tm_buf lines = {0};
+	int rc = tm_probe_lines(control, &lines, err);
+
+	*colon = *colon ? '/' : '\0';
+	for (struct tm_span rest = {lines.data, lines.len}; !rc && rest.len && !definition;) {
+		struct tm_span line = tm_span_line(&rest);
+
+		if (!strcmp(tm_probe_line_event(line).text, wanted.text))
+			definition = tm_arena_copy(&control->arena, line.ptr, line.len);
+	}
+	tm_buf_free(&lines);
+	if (rc || !definition)
+		return rc ? rc : tm_fail(err, TM_ERR_NOT_FOUND, "there is no probe %.200s", event);
+	*colon = '\0';
+	return add_handle(control, wanted.text, colon + 1, file_of(&control->fs, definition),
+	                  definition, ret, err);
+}
+
+const char *tm_probe_event(const struct tm_probe *probe)
+{
+	return probe->event;
+}
+
+const char *tm_probe_definition(const struct tm_probe *probe)
+{
+	return probe->definition;
+}
+
+int tm_probe_set_owned(struct tm_probe *probe, bool owned, struct tm_error *err)
+{
+	struct tm_journal *journal = &probe->control->journal;
+	struct tm_path removal = strcmp(probe->file, "synthetic_events")
+	                             ? tm_path_of("-:%s/%s", probe->system, probe->name)
+	                             : tm_path_of("!%s", probe->name);
+
+	if (probe->removed)
+		return tm_fail(err, TM_ERR_USAGE, "the probe %s has been removed", probe->event);
+	if (owned && !probe->owned)
+		TM_TRY(tm_journal_add(journal, probe, TM_UNDO_PROBE, probe->file, removal.text, err));
+	if (!owned)
+		tm_journal_forget(journal, probe);
+	probe->owned = owned;
+	for (size_t i = 0; i < TM_COUNT(probe->triggers); i++)
+		if (probe->triggers[i] && !probe->triggers[i]->removed)
+			TM_TRY(tm_trigger_set_owned(probe->triggers[i], owned, err));
+	return 0;
+}
+
+int tm_probe_remove(struct tm_probe *probe, struct tm_error *err)
+{
+	struct tm_control *control = probe->control;
+
+	if (probe->removed)
+		return 0;
+	TM_TRY(tm_probe_set_owned(probe, true, err));
+	for (size_t i = TM_COUNT(probe->triggers); i--;)
+		if (probe->triggers[i])
+			TM_TRY(tm_trigger_remove(probe->triggers[i], err));
+	for (struct tm_instance *instance = control->instances; instance; instance = instance->next)
+		if (!instance->removed)
+			tm_tracefs_write(
+			    &control->fs,
+			    TM_PATH("%sevents/%s/%s/enable", instance->prefix, probe->system, probe->name), "0",
+			    false, NULL);
+	TM_TRY(tm_journal_undo(&control->journal, probe, err));
+	probe->removed = true;
+	return 0;
+}
