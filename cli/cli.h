@@ -48,6 +48,13 @@ struct input {
 /* A command's own long flags are numbered from here. */
 #define FIRST_OWN_FLAG 512
 
+/* Exits if @memory is NULL. */
+void *need(void *memory);
+/* A flag that is given twice adds to its list, which is to be freed. */
+void join(char **list, const char *more);
+/* These two return 0 or an exit status. The second is for what getopt_long() refused. */
+int take_number(const struct command *command, const char *flag, const char *value, unsigned *ret);
+int bad_flag(const struct command *command, int flag, const char *argument);
 void list_add(struct list *list, const char *item);
 /* Cuts @text up in place. */
 void list_add_split(struct list *list, char *text);

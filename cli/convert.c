@@ -6,6 +6,7 @@ enum {
 	TO = FIRST_OWN_FLAG,
 	COMPRESSION,
 	COLUMNS,
+	FILE_VERSION,
 	FORCE
 };
 
@@ -27,6 +28,8 @@ static int take(void *context, int flag, char *value)
 		request->opts.compression = value;
 	else if (flag == COLUMNS)
 		list_add_split(&request->columns, value);
+	else if (flag == FILE_VERSION)
+		return take_number(&convert_command, "--file-version", value, &request->opts.file_version);
 	else
 		request->opts.force = true;
 	return 0;
@@ -47,6 +50,7 @@ static int run(const struct command *command, int argc, char **argv)
 	    {"to", required_argument, NULL, TO},
 	    {"compression", required_argument, NULL, COMPRESSION},
 	    {"columns", required_argument, NULL, COLUMNS},
+	    {"file-version", required_argument, NULL, FILE_VERSION},
 	    {"force", no_argument, NULL, FORCE},
 	    {0},
 	};
@@ -72,10 +76,13 @@ const struct command convert_command = {
     "  parquet              a folder: EVENT.parquet for each event, and meta.json\n"
     "  csv                  likewise; or one file, for one event and an OUT of - or NAME.csv\n"
     "  jsonl                one file, or - for standard output: all events in order\n"
+    "  dat                  a trace.dat, or - for standard output: cut, filtered or merged\n"
     "\nOutput:\n"
     "  --columns LIST       such as common_ts,next_pid; * is the default ones, to which\n"
     "                       common_tgid, common_task and common_seq can be added\n"
     "  --compression CODEC  Parquet: zstd (the default), snappy, lz4, gzip or none\n"
+    "                       dat: zstd (the default) or none\n"
+    "  --file-version N     dat: 7 (the default), or 6 for trace-cmd before 3.0\n"
     "  --force              replace what is at OUT\n",
     run,
 };

@@ -58,7 +58,7 @@ static const char input_help[] =
     "                       /sys/kernel/btf/vmlinux; repeat it for modules\n"
     "  --define NAME=VALUE  a constant or macro for print formats, such as HZ=250\n";
 
-static void *need(void *memory)
+void *need(void *memory)
 {
 	if (!memory) {
 		fputs("tracemill: out of memory\n", stderr);
@@ -80,8 +80,7 @@ void list_add_split(struct list *list, char *text)
 		list_add(list, strsep(&text, ","));
 }
 
-/* A flag that is given twice adds to its list. */
-static void join(char **list, const char *more)
+void join(char **list, const char *more)
 {
 	char *both;
 
@@ -91,14 +90,14 @@ static void join(char **list, const char *more)
 	*list = need(both);
 }
 
-static int take_threads(const struct command *command, struct input *input, const char *value)
+int take_number(const struct command *command, const char *flag, const char *value, unsigned *ret)
 {
 	char *end;
-	long threads = strtol(value, &end, 10);
+	long long number = strtoll(value, &end, 10);
 
-	if (*end || threads < 1 || threads > 65536)
-		return usage_error(command, "--threads takes a number from 1 up, not '%s'", value);
-	input->open.threads = (unsigned)threads;
+	if (*end || number < 1 || number > INT32_MAX)
+		return usage_error(command, "%s takes a number from 1 up, not '%s'", flag, value);
+	*ret = (unsigned)number;
 	return 0;
 }
 
@@ -138,7 +137,7 @@ static int take_input_flag(const struct command *command, struct input *input, i
 		input->open.salvage = true;
 		return 0;
 	case THREADS:
-		return take_threads(command, input, value);
+		return take_number(command, "--threads", value, &input->open.threads);
 	case BTF:
 		list_add(&input->btfs, value);
 		return 0;
@@ -150,7 +149,7 @@ static int take_input_flag(const struct command *command, struct input *input, i
 	}
 }
 
-static int bad_flag(const struct command *command, int flag, const char *argument)
+int bad_flag(const struct command *command, int flag, const char *argument)
 {
 	char letter[] = {'-', (char)optopt, '\0'};
 	const char *name =

@@ -103,8 +103,8 @@ static PyObject *convert(PyObject *module, PyObject *args)
 	const char *path;
 	int force, rc;
 
-	if (!PyArg_ParseTuple(args, "O&yszO&p", as_trace, &trace, &path, &opts.to, &opts.compression,
-	                      as_strings, &opts.columns, &force))
+	if (!PyArg_ParseTuple(args, "O&yszO&pI", as_trace, &trace, &path, &opts.to, &opts.compression,
+	                      as_strings, &opts.columns, &force, &opts.file_version))
 		return NULL;
 	opts.force = force;
 	WITHOUT_GIL(rc = tm_trace_convert(trace, path, &opts, &err));

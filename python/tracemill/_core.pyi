@@ -32,7 +32,14 @@ def select(
 def next_warning(trace: TraceHandle, /) -> str | None: ...
 def info(trace: TraceHandle, /) -> str: ...
 def convert(
-    trace: TraceHandle, path: bytes, to: str, codec: str | None, columns: Strings, force: bool, /
+    trace: TraceHandle,
+    path: bytes,
+    to: str,
+    codec: str | None,
+    columns: Strings,
+    force: bool,
+    version: int,
+    /,
 ) -> None: ...
 def table(trace: TraceHandle, event: str | None, columns: Strings, rows: int, /) -> TableHandle: ...
 def tables(

@@ -146,11 +146,21 @@ class Trace:
         compression: str | None = None,
         columns: Names | None = None,
         force: bool = False,
+        file_version: int | None = None,
         **selection: Unpack[Selection],
     ) -> None:
         """Write the trace in another format, as ``tracemill convert`` does."""
         path = os.fsencode(out)
-        self._call(_core.convert, selection, path, to, compression, names(columns), force)
+        self._call(
+            _core.convert,
+            selection,
+            path,
+            to,
+            compression,
+            names(columns),
+            force,
+            file_version or 0,
+        )
 
 
 def open(

@@ -11,6 +11,7 @@ static const struct sink {
     {"parquet", tm_write_parquet, true},
     {"csv", tm_write_csv, false},
     {"jsonl", tm_write_jsonl, false},
+    {"dat", tm_write_dat, true},
 };
 
 static int no_such_format(const char *name, struct tm_error *err)
@@ -57,6 +58,8 @@ int tm_trace_convert(const struct tm_trace *trace, const char *path,
 			continue;
 		if (ours.compression && !sink->compresses)
 			return tm_fail(err, TM_ERR_USAGE, "%s takes no choice of compression", sink->name);
+		if (ours.file_version && sink->write != tm_write_dat)
+			return tm_fail(err, TM_ERR_USAGE, "%s takes no choice of version", sink->name);
 		return sink->write(trace, path, &ours, err);
 	}
 	return no_such_format(ours.to, err);

@@ -5,6 +5,7 @@
 #include "base/options.h"
 #include "base/span.h"
 #include "source/dat/dat.h"
+#include "source/folder/folder.h"
 #include "stream/trace.h"
 
 #define SNIFF_SIZE 64
@@ -75,6 +76,12 @@ static int add_file(struct tm_fileset *set, const struct tm_file *file, struct t
 
 	if (!file->path && !file->data)
 		return tm_fail(err, TM_ERR_USAGE, "a file has neither a path nor data");
+	if (!file->data && tm_is_folder(file->path)) {
+		TM_TRY(
+		    tm_folder_open(file->path, set->opts.salvage, &set->sources[set->source_count], err));
+		set->source_count++;
+		return 0;
+	}
 	int rc = file->data ? tm_input_open_memory(&input, file->path ? file->path : "<memory>",
 	                                           file->data, file->size, &progress, err)
 	                    : tm_input_open(&input, file->path, &progress, err);

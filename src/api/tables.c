@@ -26,6 +26,7 @@ static int open_collector(const struct tm_trace *trace, const char *event,
 	if (shape == BATCHES) {
 		collect.max_rows = ours.batch_rows ? ours.batch_rows : TM_BATCH_ROWS;
 		collect.budget = TM_BATCH_BUDGET;
+		collect.prompt = true;
 	}
 	*index = 0;
 	if (!event)

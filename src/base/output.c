@@ -29,12 +29,23 @@ int tm_write_all(int fd, const char *name, const void *data, size_t len,
 	return 0;
 }
 
-int tm_temporary_file(int *ret, struct tm_error *err)
+const char *tm_temporary_folder(void)
 {
 	const char *folder = secure_getenv("TMPDIR");
+
+	return folder && *folder ? folder : "/var/tmp";
+}
+
+int tm_temporary_file(int *ret, struct tm_error *err)
+{
+	return tm_temporary_file_in(NULL, ret, err);
+}
+
+int tm_temporary_file_in(const char *folder, int *ret, struct tm_error *err)
+{
 	char path[PATH_MAX];
 
-	folder = folder && *folder ? folder : "/var/tmp";
+	folder = folder ? folder : tm_temporary_folder();
 	snprintf(path, sizeof(path), "%s/tracemill-XXXXXX", folder);
 	*ret = mkostemp(path, O_CLOEXEC);
 	if (*ret < 0)

@@ -39,5 +39,8 @@ int tm_write_all(int fd, const char *name, const void *data, size_t len,
                  struct tm_progress *progress, struct tm_error *err);
 /* A private file with no name, in $TMPDIR or else /var/tmp, which unlike /tmp is not in memory. */
 int tm_temporary_file(int *ret, struct tm_error *err);
+/* The same in @folder, unless that is NULL. */
+int tm_temporary_file_in(const char *folder, int *ret, struct tm_error *err);
+const char *tm_temporary_folder(void);
 
 #endif

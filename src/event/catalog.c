@@ -60,6 +60,7 @@ void tm_catalog_destroy(struct tm_catalog *catalog)
 	if (catalog->btf)
 		tm_btf_free(catalog->btf);
 	tm_buf_free(&catalog->formats);
+	tm_buf_free(&catalog->notes);
 	free(catalog->index_of_id);
 	tm_intern_free(&catalog->texts);
 	tm_map_free(&catalog->strings);

@@ -43,6 +43,11 @@ enum tm_blob {
 	TM_BLOB_COUNT,
 };
 
+/* The names of the notes that our recorder keeps. */
+#define TM_NOTE_PARTITIONS "partitions"         /* /proc/partitions: the names of disks */
+#define TM_NOTE_WALL_OFFSET "wall_clock_offset" /* from the recorded times to those since 1970 */
+#define TM_NOTE_TGIDS "saved_tgids"             /* in a file alone: it goes to `tgids` */
+
 struct tm_catalog {
 	struct tm_abi abi;
 	struct tm_buf formats;  /* struct tm_format *, in the order of their arrival */
@@ -51,6 +56,7 @@ struct tm_catalog {
 	struct tm_map strings;  /* by address: the printk table */
 	struct tm_map comms;    /* by pid: the last name that the recorder saw */
 	struct tm_map tgids;    /* pid to thread group, where the recorder saved it */
+	struct tm_buf notes;    /* names and texts in turn, each with its NUL */
 
 	/* Set by a source that has blobs. Leaves @out empty for one that it lacks. */
 	int (*read_blob)(void *context, enum tm_blob blob, struct tm_buf *out, struct tm_error *err);
@@ -76,6 +82,13 @@ int tm_catalog_add_format(struct tm_catalog *catalog, const char *system, struct
 int tm_catalog_add_strings(struct tm_catalog *catalog, struct tm_span text, struct tm_error *err);
 int tm_catalog_add_comms(struct tm_catalog *catalog, struct tm_span text, struct tm_error *err);
 int tm_catalog_add_tgids(struct tm_catalog *catalog, struct tm_span text, struct tm_error *err);
+/* Notes, laid out like the member of that name. Each replaces the one of its name. */
+int tm_catalog_add_notes(struct tm_catalog *catalog, struct tm_span notes, struct tm_error *err);
+/* The text of a note, or NULL. */
+const char *tm_catalog_note(const struct tm_catalog *catalog, const char *name);
+/* Append the text of saved_cmdlines, or of saved_tgids, in the order of the pids. */
+void tm_catalog_write_comms(const struct tm_catalog *catalog, struct tm_buf *out);
+void tm_catalog_write_tgids(const struct tm_catalog *catalog, struct tm_buf *out);
 
 static inline size_t tm_catalog_size(const struct tm_catalog *catalog)
 {

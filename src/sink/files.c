@@ -144,8 +144,9 @@ static int write_all(struct writer *writer, const struct tm_trace *trace,
 	uint32_t lone = tm_trace_lone_event(trace);
 
 	TM_TRY(tm_tally_create(set, &writer->tally, err));
-	struct tm_collect_opts opts = {*plan, writer->format->rows, TM_BATCH_BUDGET, tm_tally_add,
-	                               writer->tally};
+	struct tm_collect_opts opts = {*plan,           writer->format->rows,
+	                               TM_BATCH_BUDGET, !writer->output->draft,
+	                               tm_tally_add,    writer->tally};
 
 	TM_TRY(tm_collector_open(trace, &opts, &writer->collector, err));
 	unsigned threads = tm_pool_size(pool_of(writer));

@@ -296,8 +296,30 @@ static int start_sources(struct tm_feed *feed, struct tm_error *err)
 	return 0;
 }
 
-int tm_feed_next(struct tm_feed *feed, struct tm_window *window, struct tm_error *err)
+/* Take in what is new in each lane, and give out all up to the source's horizon. */
+static int next_live(struct tm_feed *feed, struct tm_window *window, struct tm_progress *progress,
+                     struct tm_error *err)
 {
+	struct tm_source *source = feed->set->sources[0];
+
+	TM_TRY(source->ops->wait(source, progress, &window->horizon, err));
+	for (struct lane *lane = feed->lanes; lane < feed->lanes + source->lane_count; lane++) {
+		TM_TRY(submit(feed, lane, run_load, err));
+		struct tm_feed_block *load = dequeue(&lane->loading);
+
+		TM_TRY(tm_pool_wait(feed->opts.pool, &load->job, err));
+		accept(feed, lane, load);
+		cut_lane(lane, window->horizon, window);
+	}
+	feed->next_source = window->horizon == INT64_MAX;
+	return tm_buf_check(&window->slices, err);
+}
+
+int tm_feed_next(struct tm_feed *feed, struct tm_window *window, struct tm_progress *progress,
+                 struct tm_error *err)
+{
+	if (tm_fileset_is_live(feed->set))
+		return next_live(feed, window, progress, err);
 	if (!feed->heap_size)
 		TM_TRY(start_sources(feed, err));
 	for (size_t bytes = 0; feed->heap_size && bytes < WINDOW_BYTES;)

@@ -24,7 +24,8 @@ int tm_feed_create(const struct tm_feed_opts *opts, struct tm_feed **ret, struct
 void tm_feed_destroy(struct tm_feed *feed);
 
 /* Fill a released window, perhaps with nothing. It may hold records that are not selected. */
-int tm_feed_next(struct tm_feed *feed, struct tm_window *window, struct tm_error *err);
+int tm_feed_next(struct tm_feed *feed, struct tm_window *window, struct tm_progress *progress,
+                 struct tm_error *err);
 bool tm_feed_at_end(const struct tm_feed *feed);
 /* Windows are released in the order in which they were filled. */
 void tm_feed_release(struct tm_feed *feed, struct tm_window *window);

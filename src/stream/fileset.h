@@ -66,6 +66,12 @@ static inline struct tm_progress tm_fileset_progress(const struct tm_fileset *se
 	return (struct tm_progress){set->opts.progress, set->opts.progress_context, 0};
 }
 
+/* A live source is the only one of its set. */
+static inline bool tm_fileset_is_live(const struct tm_fileset *set)
+{
+	return set->sources[0]->ops->wait;
+}
+
 static inline bool tm_record_is_gap(const struct tm_fileset *set, const struct tm_record *record)
 {
 	return set->formats[record->format].event == TM_NO_EVENT;

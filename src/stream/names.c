@@ -60,7 +60,9 @@ static uint32_t saved_name(struct tm_names *names, const struct tm_record *recor
 	if (!text.ptr)
 		return names->unknown;
 	id = intern(names, text);
-	tm_map_set(&names->saved, key, id);
+	/* A live source's table changes. */
+	if (!tm_fileset_is_live(names->set))
+		tm_map_set(&names->saved, key, id);
 	return id;
 }
 

@@ -6,6 +6,7 @@
 #define TM_STREAM_SOURCE_H
 
 #include "base/codec.h"
+#include "base/progress.h"
 #include "event/catalog.h"
 #include "stream/clock.h"
 
@@ -45,6 +46,13 @@ struct tm_source_ops {
 	int (*peek)(struct tm_source *source, size_t lane, uint64_t block, struct tm_loader *loader,
 	            int64_t *ret, struct tm_error *err);
 	void (*close)(struct tm_source *source);
+	/*
+	 * Only a live source has this, and it has no numbered blocks. Wait for records; then `load`
+	 * gives those of each lane that are new. All up to the time *@horizon have been given, which
+	 * is INT64_MAX after the last.
+	 */
+	int (*wait)(struct tm_source *source, struct tm_progress *progress, int64_t *horizon,
+	            struct tm_error *err);
 };
 
 struct tm_source {
@@ -59,7 +67,8 @@ struct tm_source {
 
 	/* No string is NULL. */
 	const char *name, *format, *compression, *uname, *recorder;
-	const char *cpu_stats; /* the text of the kernel's per_cpu/cpuN/stats files */
+	const char *cpu_stats;      /* the text of the kernel's per_cpu/cpuN/stats files */
+	struct tm_span dat_options; /* of a trace.dat, as they are there: those that we do not use */
 	unsigned version, cpus;
 	uint64_t size;
 	uint64_t dropped; /* events that a full buffer refused; no gap marks their place */
@@ -75,6 +84,16 @@ struct tm_source {
 	/* Set by the file set. */
 	uint32_t index, first_lane, first_format;
 };
+
+/* The sum of the numbers after @label in the text of `cpu_stats`. */
+uint64_t tm_stats_sum(const char *stats, const char *label);
+/* What to add to its corrected times to get nanoseconds since 1970; false if that is unknown. */
+bool tm_source_wall_offset(const struct tm_source *source, int64_t *ret);
+
+static inline uint64_t tm_stats_dropped(const char *stats)
+{
+	return tm_stats_sum(stats, "dropped events:") + tm_stats_sum(stats, "commit overrun:");
+}
 
 static inline void tm_loader_free(struct tm_loader *loader)
 {

@@ -124,8 +124,10 @@ static int fill_next(struct tm_stream *stream, struct tm_error *err)
 	struct stage *stage = stage_at(stream, stream->filled);
 	uint64_t done, total;
 
-	TM_TRY(tm_feed_next(stream->feed, &stage->window, err));
-	if (!tm_window_size(&stage->window))
+	TM_TRY(tm_feed_next(stream->feed, &stage->window, &stream->progress, err));
+	stage->batch.pauses = tm_fileset_is_live(stream->trace->set);
+	stage->batch.horizon = stage->window.horizon;
+	if (!tm_window_size(&stage->window) && !stage->batch.pauses)
 		return 0;
 	if (stream->names)
 		TM_TRY(tm_names_apply(stream->names, &stage->window, err));
@@ -184,7 +186,10 @@ int tm_stream_next(struct tm_stream *stream, const struct tm_batch **ret, struct
 	return stream->failure.code ? tm_fail_with(err, &stream->failure) : 0;
 }
 
-/* A thread costs more than it saves on a trace that is read in a millisecond. */
+/*
+ * A thread costs more than it saves on a trace that is read in a millisecond. Live lanes have no
+ * size, and so one batch is under way at a time: none waits for the events after it.
+ */
 static unsigned thread_count(const struct tm_fileset *set)
 {
 	uint64_t size = 0;

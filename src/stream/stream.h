@@ -35,7 +35,10 @@ struct tm_batch {
 	const struct tm_history *history; /* likewise */
 	const struct tm_intern *names;    /* what `name` refers to, if wanted */
 	double share; /* roughly, how much of all that is to be read has been, with this batch */
-	void *slot;   /* the sink's: zeroed at first, and later reused as it was left */
+	/* The next batch may be long in coming, so pass on what you hold. It reaches `horizon`. */
+	bool pauses;
+	int64_t horizon;
+	void *slot; /* the sink's: zeroed at first, and later reused as it was left */
 };
 
 struct tm_stream_opts {

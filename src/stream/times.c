@@ -82,6 +82,14 @@ static bool parse_decimal(struct tm_span text, uint64_t unit, int64_t *ret)
 	       !__builtin_add_overflow(*ret, part + finer, ret);
 }
 
+bool tm_times_parse_span(const char *text, int64_t *ret)
+{
+	struct tm_span number = tm_span_of(text);
+	uint64_t unit = take_unit(&number);
+
+	return parse_decimal(number, unit ? unit : 1000000000, ret);
+}
+
 static int parse_amount(const struct timebase *base, struct tm_span text, bool is_absolute,
                         int64_t *ret, struct tm_error *err)
 {

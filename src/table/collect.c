@@ -16,7 +16,7 @@ struct tm_collector {
 	const struct tm_pieces *pieces; /* of the current batch, or NULL */
 	size_t piece, row;              /* the first of them that is in no table yet */
 	double share;                   /* the batch's */
-	bool ended;
+	bool ended, hurried;
 	struct tm_error failure;
 	size_t bytes, event_count, next_to_finish;
 	struct open_table open[]; /* by event */
@@ -141,7 +141,8 @@ static int next_batch(struct tm_collector *collector, struct tm_error *err)
 	TM_TRY(tm_stream_next(collector->stream, &batch, err));
 	collector->pieces = batch ? batch->slot : NULL;
 	collector->share = batch ? batch->share : 1;
-	collector->piece = 0;
+	collector->piece = collector->next_to_finish = 0;
+	collector->hurried = batch && batch->pauses && collector->opts.prompt;
 	collector->ended = !batch;
 	return 0;
 }
@@ -155,6 +156,8 @@ static int next_table(struct tm_collector *collector, struct tm_table **ret, str
 			table = give(collector, largest(collector));
 		else if (collector->pieces && collector->piece < tm_pieces_count(collector->pieces))
 			TM_TRY(take_rows(collector, &table, err));
+		else if (collector->hurried && collector->next_to_finish < collector->event_count)
+			table = give(collector, &collector->open[collector->next_to_finish++]);
 		else
 			TM_TRY(next_batch(collector, err));
 	}

@@ -15,6 +15,7 @@ struct tm_collect_opts {
 	struct tm_plan_opts plan;
 	size_t max_rows; /* in one table; 0 for no limit */
 	size_t budget;   /* bytes in all unfinished tables, past which the largest goes; likewise */
+	bool prompt;     /* give out every table before the stream pauses */
 	/* Sees each batch on the thread that decodes it. May be NULL. */
 	void (*observe)(void *context, const struct tm_batch *batch, unsigned worker);
 	void *context;

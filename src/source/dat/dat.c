@@ -11,12 +11,14 @@ static void close_dat(struct tm_source *source)
 	tm_catalog_destroy(source->catalog);
 	tm_buf_free(&dat->guests);
 	tm_buf_free(&dat->stats);
+	tm_buf_free(&dat->passed_on);
 	tm_arena_free(&dat->arena);
 	tm_input_close(&dat->input);
 	free(dat);
 }
 
-static const struct tm_source_ops dat_ops = {tm_dat_load, tm_dat_peek, close_dat};
+static const struct tm_source_ops dat_ops = {
+    .load = tm_dat_load, .peek = tm_dat_peek, .close = close_dat};
 
 static int read_header(struct tm_dat *dat, struct tm_cursor *cursor)
 {
@@ -56,20 +58,6 @@ static int read_table(struct tm_dat *dat, enum tm_blob blob,
 	return rc;
 }
 
-static uint64_t count_dropped(struct tm_span stats)
-{
-	uint64_t total = 0, count;
-
-	while (stats.len) {
-		struct tm_span line = tm_span_line(&stats);
-
-		if ((tm_span_skip(&line, "dropped events:") || tm_span_skip(&line, "commit overrun:")) &&
-		    tm_span_number(&line, 10, &count))
-			total += count;
-	}
-	return total;
-}
-
 static int read_dat(struct tm_dat *dat, struct tm_error *err)
 {
 	struct tm_source *source = &dat->source;
@@ -90,7 +78,8 @@ static int read_dat(struct tm_dat *dat, struct tm_error *err)
 	source->cpu_stats = tm_buf_string(&dat->stats);
 	if (!source->cpu_stats)
 		return tm_fail_memory(err);
-	source->dropped = count_dropped(tm_span_of(source->cpu_stats));
+	source->dropped = tm_stats_dropped(source->cpu_stats);
+	source->dat_options = (struct tm_span){dat->passed_on.data, dat->passed_on.len};
 	return tm_dat_make_lanes(dat, err);
 }
 

@@ -54,7 +54,7 @@ struct tm_dat {
 	const char *clock;
 	struct tm_buf buffers; /* struct tm_dat_buffer */
 	struct tm_buf extents; /* struct tm_dat_extent; in the end, one for each lane */
-	struct tm_buf guests, stats;
+	struct tm_buf guests, stats, passed_on;
 	struct tm_arena arena;
 };
 
@@ -125,7 +125,7 @@ static inline struct tm_cursor tm_dat_cursor(const struct tm_dat *dat, uint64_t 
 static inline int tm_dat_check_memory(const struct tm_dat *dat, struct tm_cursor *cursor)
 {
 	if (!cursor->rc && (dat->arena.failed || dat->buffers.failed || dat->extents.failed ||
-	                    dat->guests.failed || dat->stats.failed))
+	                    dat->guests.failed || dat->stats.failed || dat->passed_on.failed))
 		cursor->rc = tm_fail_memory(cursor->err);
 	return cursor->rc;
 }

@@ -137,11 +137,40 @@ static void read_guest(struct tm_dat *dat, struct tm_cursor *cursor)
 	tm_buf_add(&dat->guests, &id, sizeof(id));
 }
 
+/* Our own recorder keeps its notes after the NUL. */
+static void read_version(struct tm_dat *dat, struct tm_cursor *cursor)
+{
+	size_t size = (size_t)tm_cursor_left(cursor);
+	struct tm_span text = rest_as_text(cursor);
+
+	dat->source.recorder = tm_arena_copy(&dat->arena, text.ptr, TM_MIN(text.len, TM_DAT_MAX_NAME));
+	if (text.ptr && text.len < size)
+		cursor->rc = tm_catalog_add_notes(
+		    dat->source.catalog, (struct tm_span){text.ptr + text.len + 1, size - text.len - 1},
+		    cursor->err);
+}
+
+/* Keep an option that means something to trace-cmd alone, for when the file is written again. */
+static void pass_on(struct tm_dat *dat, unsigned id, struct tm_cursor payload)
+{
+	size_t size = (size_t)tm_cursor_left(&payload);
+	uint8_t header[6];
+
+	if (id != TM_DAT_HOOK && id != TM_DAT_PROCMAPS && id != TM_DAT_GUEST &&
+	    id != TM_DAT_LAST_BOOT_INFO)
+		return;
+	tm_store(header, id, 2, payload.big_endian);
+	tm_store(header + 2, size, 4, payload.big_endian);
+	tm_buf_add(&dat->passed_on, header, sizeof(header));
+	tm_buf_add(&dat->passed_on, tm_cursor_bytes(&payload, size), size);
+}
+
 static void read_option(struct tm_dat *dat, unsigned id, struct tm_cursor *cursor)
 {
 	struct tm_source *source = &dat->source;
 	struct tm_span text;
 
+	pass_on(dat, id, *cursor);
 	switch (id) {
 	case TM_DAT_DATE:
 		add_time(dat, cursor, 1000, &source->clock.date_offset);
@@ -165,7 +194,7 @@ static void read_option(struct tm_dat *dat, unsigned id, struct tm_cursor *curso
 		source->uname = keep_text(dat, cursor);
 		break;
 	case TM_DAT_VERSION:
-		source->recorder = keep_text(dat, cursor);
+		read_version(dat, cursor);
 		break;
 	case TM_DAT_CPUCOUNT:
 		read_cpu_count(dat, cursor);

@@ -2,26 +2,12 @@
 
 #include <stdio.h>
 
-#define LENGTH_MASK ((1U << 27) - 1)
-#define EVENTS_LOST (1U << 31)
-#define COUNT_STORED (1U << 30)
-
-#define DELTA_BITS 27
 /* An absolute time has 59 bits, and takes the others from the time before it. */
 #define ABSOLUTE_SPAN (1ULL << 59)
 
 /* The common fields: a 16-bit id, two bytes of flags, and the pid. */
 #define PID_OFFSET 4
 #define MIN_PAYLOAD 8
-
-/* The five bits that start a record. Up to TYPE_SHORT_MAX they are its length in words. */
-enum {
-	TYPE_LONG,
-	TYPE_SHORT_MAX = 28,
-	TYPE_PADDING,
-	TYPE_TIME_EXTEND,
-	TYPE_TIME_STAMP,
-};
 
 int tm_ring_parse(struct tm_ring *ring, struct tm_span header_page)
 {
@@ -48,14 +34,9 @@ int tm_ring_parse(struct tm_ring *ring, struct tm_span header_page)
 	return rc;
 }
 
-static uint32_t read_commit(const struct tm_ring *ring, const uint8_t *page)
-{
-	return (uint32_t)tm_load(page + 8, ring->abi.long_size, false, ring->abi.big_endian);
-}
-
 int64_t tm_page_time(const struct tm_ring *ring, const uint8_t *page)
 {
-	if (!(read_commit(ring, page) & LENGTH_MASK))
+	if (!(tm_ring_commit(ring, page) & TM_RING_LENGTH_MASK))
 		return INT64_MAX;
 	return (int64_t)tm_load64(page, ring->abi.big_endian);
 }
@@ -85,13 +66,13 @@ TM_SPECIALIZE const char *walk_records(struct walk *walk, const uint16_t *index_
 
 	while (end - p >= 4) {
 		uint32_t header = tm_load32(p, big_endian);
-		uint32_t type = big_endian ? header >> DELTA_BITS : header & 31;
-		uint64_t delta = big_endian ? header & ((1U << DELTA_BITS) - 1) : header >> 5;
+		uint32_t type = big_endian ? header >> TM_RING_DELTA_BITS : header & 31;
+		uint64_t delta = big_endian ? header & ((1U << TM_RING_DELTA_BITS) - 1) : header >> 5;
 		const uint8_t *payload = p + 4;
 		uint64_t size = 4 * (uint64_t)type, stride = size;
 
-		if (TM_UNLIKELY(type - 1 >= TYPE_SHORT_MAX)) {
-			if (type == TYPE_PADDING && !delta) {
+		if (TM_UNLIKELY(type - 1 >= TM_RING_SHORT_MAX)) {
+			if (type == TM_RING_PADDING && !delta) {
 				p = end;
 				break;
 			}
@@ -99,14 +80,14 @@ TM_SPECIALIZE const char *walk_records(struct walk *walk, const uint16_t *index_
 				break;
 			uint64_t word = tm_load32(payload, big_endian);
 
-			if (type >= TYPE_TIME_EXTEND) {
-				delta += word << DELTA_BITS;
-				time = type == TYPE_TIME_EXTEND ? time + delta : absolute_time(delta, time);
+			if (type >= TM_RING_TIME_EXTEND) {
+				delta += word << TM_RING_DELTA_BITS;
+				time = type == TM_RING_TIME_EXTEND ? time + delta : absolute_time(delta, time);
 				p += 8;
 				continue;
 			}
 			/* A discarded event still moves the clock. */
-			if (type == TYPE_PADDING) {
+			if (type == TM_RING_PADDING) {
 				time += delta;
 				if (word > (size_t)(end - payload))
 					break;
@@ -140,7 +121,8 @@ TM_SPECIALIZE const char *walk_records(struct walk *walk, const uint16_t *index_
 static int64_t lost_count(const struct tm_ring *ring, uint32_t commit, const uint8_t *end,
                           size_t room)
 {
-	if (!(commit & EVENTS_LOST) || !(commit & COUNT_STORED) || room < ring->abi.long_size)
+	if (!(commit & TM_RING_EVENTS_LOST) || !(commit & TM_RING_COUNT_STORED) ||
+	    room < ring->abi.long_size)
 		return -1;
 	int64_t count = (int64_t)tm_load(end, ring->abi.long_size, false, ring->abi.big_endian);
 
@@ -151,8 +133,8 @@ int tm_page_walk(const struct tm_ring *ring, const struct tm_catalog *catalog, c
                  size_t size, bool after_gap, struct tm_block *block, struct tm_page_fault *fault)
 {
 	size_t room = size < ring->data_offset ? 0 : size - ring->data_offset;
-	uint32_t commit = size < ring->data_offset ? 1 : read_commit(ring, page);
-	size_t length = commit & LENGTH_MASK;
+	uint32_t commit = size < ring->data_offset ? 1 : tm_ring_commit(ring, page);
+	size_t length = commit & TM_RING_LENGTH_MASK;
 
 	if (length > room) {
 		fault->at = 0;
@@ -162,7 +144,7 @@ int tm_page_walk(const struct tm_ring *ring, const struct tm_catalog *catalog, c
 	}
 	struct tm_record *first =
 	    tm_buf_reserve(&block->records, (length / (4 + MIN_PAYLOAD) + 1) * sizeof(*first));
-	bool gap = after_gap || commit & EVENTS_LOST;
+	bool gap = after_gap || commit & TM_RING_EVENTS_LOST;
 
 	if (!first)
 		return TM_ERR_MEMORY;
@@ -183,4 +165,30 @@ int tm_page_walk(const struct tm_ring *ring, const struct tm_catalog *catalog, c
 		                      after_gap ? -1 : lost_count(ring, commit, walk.end, room - length));
 	tm_buf_commit(&block->records, walk.out);
 	return 0;
+}
+
+int tm_page_walk_block(const struct tm_page_run *run, struct tm_block *block, struct tm_error *err)
+{
+	const struct tm_source *source = run->lane->source;
+	size_t size = run->lane->buffer->page_size, len = block->data.len;
+	struct tm_page_fault fault;
+	int rc = 0;
+
+	for (size_t at = 0; at < len; at += size) {
+		rc = tm_page_walk(run->ring, source->catalog, (const uint8_t *)block->data.data + at,
+		                  TM_MIN(size, len - at), rc != 0, block, &fault);
+		if (rc == TM_ERR_MEMORY)
+			return tm_fail_memory(err);
+		if (rc && !source->salvage)
+			return tm_fail_damage(err, run->file, run->offset + at + fault.at, "%s", fault.cause);
+		if (rc && !block->left_out++)
+			tm_error_set_damage(&block->damage, run->file, run->offset + at + fault.at, "%s",
+			                    fault.cause);
+	}
+	if (rc) {
+		struct tm_record gap = tm_block_gap(block, 0, -1);
+
+		tm_buf_add(&block->records, &gap, sizeof(gap));
+	}
+	return tm_buf_check(&block->records, err);
 }

@@ -3,18 +3,12 @@
 #define TM_SOURCE_RING_PAGE_H
 
 #include "event/catalog.h"
-#include "stream/record.h"
+#include "event/ring.h"
+#include "stream/source.h"
 
 #define TM_MIN_PAGE_SIZE 64
 #define TM_MAX_PAGE_SIZE TM_MIB(8)
 #define TM_MAX_PAGE_HEADER 32
-
-/* Every page starts with a 64-bit time and a kernel long that holds its length and flags. */
-struct tm_ring {
-	struct tm_abi abi;
-	uint32_t data_offset;
-	uint32_t page_size; /* as header_page says; 0 if it does not */
-};
 
 struct tm_page_fault {
 	size_t at; /* in the page */
@@ -36,5 +30,16 @@ int64_t tm_page_time(const struct tm_ring *ring, const uint8_t *page);
  */
 int tm_page_walk(const struct tm_ring *ring, const struct tm_catalog *catalog, const uint8_t *page,
                  size_t size, bool after_gap, struct tm_block *block, struct tm_page_fault *fault);
+
+/* Plain pages of one lane, one after another. */
+struct tm_page_run {
+	const struct tm_ring *ring;
+	const struct tm_lane *lane;
+	const char *file; /* to blame */
+	uint64_t offset;  /* of the first, in that file */
+};
+
+/* Walk all of `block->data`. If the lane's source is being salvaged, a bad page becomes a gap. */
+int tm_page_walk_block(const struct tm_page_run *run, struct tm_block *block, struct tm_error *err);
 
 #endif

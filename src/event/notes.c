@@ -1,0 +1,85 @@
+/* What a catalog keeps for the writers of files: notes, and its tables as text again. */
+#include <stdlib.h>
+
+#include "base/span.h"
+#include "event/catalog.h"
+
+/* A string and its NUL; a NULL pointer if there is none. */
+static struct tm_span take_string(struct tm_span *rest)
+{
+	const char *end = rest->len ? memchr(rest->ptr, '\0', rest->len) : NULL;
+	struct tm_span text = {end ? rest->ptr : NULL, end ? (size_t)(end - rest->ptr) + 1 : 0};
+
+	if (end)
+		*rest = tm_span_after(*rest, text.len);
+	return text;
+}
+
+int tm_catalog_add_notes(struct tm_catalog *catalog, struct tm_span notes, struct tm_error *err)
+{
+	for (;;) {
+		struct tm_span name = take_string(&notes), text = take_string(&notes);
+
+		if (!name.ptr || !text.ptr)
+			return tm_buf_check(&catalog->notes, err);
+		if (!strcmp(name.ptr, TM_NOTE_TGIDS))
+			TM_TRY(tm_catalog_add_tgids(catalog, text, err));
+		else
+			tm_buf_add(&catalog->notes, name.ptr, name.len + text.len);
+	}
+}
+
+const char *tm_catalog_note(const struct tm_catalog *catalog, const char *name)
+{
+	const char *last = NULL;
+
+	for (struct tm_span rest = {catalog->notes.data, catalog->notes.len}; rest.len;) {
+		const char *found = take_string(&rest).ptr, *text = take_string(&rest).ptr;
+
+		if (found && !strcmp(found, name))
+			last = text;
+	}
+	return last;
+}
+
+static int by_key(const void *left, const void *right)
+{
+	const struct tm_map_slot *a = left, *b = right;
+
+	return (a->key > b->key) - (a->key < b->key);
+}
+
+static void write_tasks(const struct tm_catalog *catalog, const struct tm_map *map,
+                        struct tm_buf *out)
+{
+	struct tm_map_slot *slots = calloc(map->count + 1, sizeof(*slots));
+	size_t count = 0;
+
+	out->failed |= !slots;
+	for (size_t i = 0; slots && count < map->count; i++)
+		if (map->slots[i].used)
+			slots[count++] = map->slots[i];
+	if (count)
+		qsort(slots, count, sizeof(*slots), by_key);
+	for (size_t i = 0; i < count; i++) {
+		const char *name =
+		    map == &catalog->comms ? tm_intern_get(&catalog->texts, slots[i].value).ptr : NULL;
+
+		/* libtraceevent gives up on the rest of the table at a line without a name. */
+		if (name && name[strspn(name, " \t")] && *name != '\n')
+			tm_buf_printf(out, "%d %.*s\n", (int)slots[i].key, (int)strcspn(name, "\n"), name);
+		else if (!name)
+			tm_buf_printf(out, "%d %u\n", (int)slots[i].key, slots[i].value);
+	}
+	free(slots);
+}
+
+void tm_catalog_write_comms(const struct tm_catalog *catalog, struct tm_buf *out)
+{
+	write_tasks(catalog, &catalog->comms, out);
+}
+
+void tm_catalog_write_tgids(const struct tm_catalog *catalog, struct tm_buf *out)
+{
+	write_tasks(catalog, &catalog->tgids, out);
+}
