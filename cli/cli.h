@@ -41,7 +41,7 @@ struct list {
 struct input {
 	struct tm_open_opts open;
 	struct tm_selection selection;
-	struct list files, events, comms, btfs, defines;
+	struct list files, events, comms, filters, exclusions, btfs, defines;
 	char *cpus, *pids;
 };
 

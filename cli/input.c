@@ -14,6 +14,8 @@ enum {
 	CPU,
 	PID,
 	COMM,
+	FILTER,
+	EXCLUDE,
 	MERGE,
 	EACH,
 	SALVAGE,
@@ -31,6 +33,8 @@ static const struct option input_flags[] = {
     {"cpu", required_argument, NULL, CPU},
     {"pid", required_argument, NULL, PID},
     {"comm", required_argument, NULL, COMM},
+    {"filter", required_argument, NULL, FILTER},
+    {"exclude", required_argument, NULL, EXCLUDE},
     {"merge", no_argument, NULL, MERGE},
     {"each", no_argument, NULL, EACH},
     {"salvage", no_argument, NULL, SALVAGE},
@@ -49,6 +53,9 @@ static const char input_help[] =
     "  --cpu LIST           such as 2-5,9\n"
     "  --pid LIST           these tasks' events, and the scheduler's events about them\n"
     "  --comm NAME          events of tasks with this name at the time; repeatable\n"
+    "  --filter FILTER      such as 'sched_switch: prev_state == 0 && next_comm ~ \"k*\"';\n"
+    "                       of several, one must match\n"
+    "  --exclude FILTER     leave out what it matches; repeatable\n"
     "\nReading (FILE may be - for standard input, and compressed with gzip or zstd):\n"
     "  --merge              take several files to share a clock\n"
     "  --each               take several files one by one, and add a `trace` column\n"
@@ -126,6 +133,10 @@ static int take_input_flag(const struct command *command, struct input *input, i
 		                            flag == CPU ? "cpu" : "pid");
 	case COMM:
 		list_add(&input->comms, value);
+		return 0;
+	case FILTER:
+	case EXCLUDE:
+		list_add(flag == FILTER ? &input->filters : &input->exclusions, value);
 		return 0;
 	case MERGE:
 		input->open.merge = true;
@@ -218,6 +229,8 @@ static int open_input(struct input *input, struct tm_trace **whole, struct tm_tr
 	input->selection.size = sizeof(input->selection);
 	input->selection.events = input->events.items;
 	input->selection.comms = input->comms.items;
+	input->selection.any_of = input->filters.items;
+	input->selection.none_of = input->exclusions.items;
 	input->selection.cpus = input->cpus;
 	input->selection.pids = input->pids;
 	int rc = tm_trace_open_files(files, input->files.count, &input->open, whole, err);
@@ -267,6 +280,8 @@ void input_free(struct input *input)
 	free(input->comms.items);
 	free(input->btfs.items);
 	free(input->defines.items);
+	free(input->filters.items);
+	free(input->exclusions.items);
 	free(input->cpus);
 	free(input->pids);
 }

@@ -47,6 +47,15 @@ struct tm_selection {
 	const char *cpus;          /**< such as "2-5,9" */
 	const char *pids; /**< likewise; also matches the task that a scheduler event is about */
 	const char *const *comms; /**< the running task's name at the event */
+	/**
+	 * Such as "sched_switch: prev_state == 0 && next_comm ~ 'k*'", as for `trace-cmd report -F`.
+	 * Its fields are checked by the call that reads, when the events are settled.
+	 */
+	const char *filter;
+	const char *const *any_of;  /**< filters, of which one must match */
+	const char *const *none_of; /**< filters, of which none may */
+	/** An unknown field is false, and only a warning if its filter can match all the same. */
+	bool lenient_filters;
 };
 
 /** Such as "0.1.0". */

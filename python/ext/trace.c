@@ -59,13 +59,16 @@ static PyObject *select_trace(PyObject *module, PyObject *args)
 	struct tm_error err;
 	int rc;
 
-	if (!PyArg_ParseTuple(args, "O&O&zzzzzO&", as_trace, &trace, as_strings, &selection.events,
+	if (!PyArg_ParseTuple(args, "O&O&zzzzzO&O&O&", as_trace, &trace, as_strings, &selection.events,
 	                      &selection.start, &selection.end, &selection.around, &selection.cpus,
-	                      &selection.pids, as_strings, &selection.comms))
+	                      &selection.pids, as_strings, &selection.comms, as_strings,
+	                      &selection.any_of, as_strings, &selection.none_of))
 		return NULL;
 	WITHOUT_GIL(rc = tm_trace_select(trace, &selection, &narrower, &err));
 	PyMem_Free((void *)selection.events);
 	PyMem_Free((void *)selection.comms);
+	PyMem_Free((void *)selection.any_of);
+	PyMem_Free((void *)selection.none_of);
 	return rc ? raise_error(module, &err) : wrap(&trace_handle, narrower, PyTuple_GetItem(args, 0));
 }
 

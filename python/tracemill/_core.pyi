@@ -27,6 +27,8 @@ def select(
     cpus: str | None,
     pids: str | None,
     comms: Strings,
+    any_of: Strings,
+    none_of: Strings,
     /,
 ) -> TraceHandle: ...
 def next_warning(trace: TraceHandle, /) -> str | None: ...

@@ -19,6 +19,9 @@ class Selection(TypedDict, total=False):
 
     A time is integer nanoseconds, or a string: seconds such as ``"1234.567890"``, or ``"+2.5s"``
     from the first event. Ranges include `start` and leave out `end`.
+
+    A filter is such as ``"sched_switch: prev_state == 0"``, or just ``"prev_state == 0"``. One of
+    those in `filter` must match, and none of those in `exclude`.
     """
 
     events: Names | None
@@ -28,6 +31,8 @@ class Selection(TypedDict, total=False):
     cpus: Numbers | None
     pids: Numbers | None
     comms: Names | None
+    filter: Names | None
+    exclude: Names | None
 
 
 def names(value: Names | None) -> tuple[bytes, ...] | None:
@@ -76,4 +81,6 @@ def narrow(trace: _core.TraceHandle, selection: Selection) -> _core.TraceHandle:
         _numbers(selection.get("cpus")),
         _numbers(selection.get("pids")),
         names(selection.get("comms")),
+        names(selection.get("filter")),
+        names(selection.get("exclude")),
     )

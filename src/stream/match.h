@@ -2,19 +2,24 @@
 #ifndef TM_STREAM_MATCH_H
 #define TM_STREAM_MATCH_H
 
+#include "stream/filter/filter.h"
 #include "stream/sched.h"
-#include "stream/trace.h"
 
 struct tm_matcher {
 	const struct tm_trace *trace;
 	const struct tm_sched_rule *const *rules; /* needed only to select by pid */
-	const bool *formats;                      /* which are selected */
+	bool *formats;                            /* which are selected */
 	bool asks_more;                           /* than the lane, the format and the time */
+	const struct tm_filter *filter;           /* NULL unless it reads records */
+	const struct tm_intern *names;            /* NULL unless the filter reads them */
 };
 
 int tm_matcher_init(struct tm_matcher *matcher, const struct tm_trace *trace, bool gaps,
                     const struct tm_sched_rule *const *rules, struct tm_arena *arena,
                     struct tm_error *err);
+/* @filter may be NULL. */
+void tm_matcher_add_filter(struct tm_matcher *matcher, const struct tm_filter *filter,
+                           const struct tm_intern *names);
 /* The part of the selection that `asks_more` stands for. */
 bool tm_match_more(const struct tm_matcher *matcher, const struct tm_record *record);
 

@@ -27,6 +27,7 @@ struct tm_stream {
 	struct tm_losses losses;
 	struct tm_progress progress;
 
+	struct tm_filter *filter;
 	struct tm_matcher matcher;
 	struct tm_trace *whole; /* with history, all is merged, and selected afterwards */
 	struct tm_matcher whole_matcher;
@@ -207,6 +208,8 @@ static int start_selection(struct tm_stream *stream, struct tm_error *err)
 	bool names = wants & (TM_WANT_NAMES | TM_WANT_HISTORY) || trace->by_comm;
 	const struct tm_sched_rule **rules = NULL;
 
+	TM_TRY(tm_filter_create(trace, &stream->filter, err));
+	names |= stream->filter && tm_filter_reads_comm(stream->filter);
 	if (names || trace->by_pid)
 		TM_TRY(tm_sched_rules(trace->set, &stream->arena, &rules, err));
 	if (names) {
@@ -216,6 +219,7 @@ static int start_selection(struct tm_stream *stream, struct tm_error *err)
 		                     : tm_fail_memory(err));
 	}
 	TM_TRY(tm_matcher_init(&stream->matcher, trace, gaps, rules, &stream->arena, err));
+	tm_matcher_add_filter(&stream->matcher, stream->filter, names ? &stream->names->texts : NULL);
 	stream->merge = (struct tm_merge_opts){&stream->matcher, wants & TM_WANT_ANY_ORDER};
 	if (!(wants & TM_WANT_HISTORY))
 		return 0;
@@ -313,6 +317,7 @@ void tm_stream_close(struct tm_stream *stream)
 		tm_names_free(stream->names);
 	tm_tasks_free(&stream->tasks);
 	tm_buf_free(&stream->losses.gaps);
+	tm_filter_destroy(stream->filter);
 	tm_trace_close(stream->whole);
 	tm_trace_close(stream->trace);
 	tm_arena_free(&stream->arena);

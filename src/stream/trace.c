@@ -6,6 +6,7 @@
 #include "base/nearest.h"
 #include "base/options.h"
 #include "base/span.h"
+#include "stream/filter/filter.h"
 #include "stream/times.h"
 
 int tm_trace_create(struct tm_fileset *set, struct tm_trace **ret, struct tm_error *err)
@@ -36,6 +37,7 @@ void tm_trace_close(struct tm_trace *trace)
 		return;
 	tm_fileset_release(trace->set);
 	tm_buf_free(&trace->pids);
+	tm_buf_free(&trace->filters);
 	tm_intern_free(&trace->comms);
 	tm_arena_free(&trace->arena);
 	free(trace);
@@ -44,6 +46,13 @@ void tm_trace_close(struct tm_trace *trace)
 const char *tm_trace_warning(const struct tm_trace *trace)
 {
 	return tm_warnings_take(&trace->set->warnings);
+}
+
+int tm_trace_add_filter(struct tm_trace *trace, struct tm_filter_text filter, struct tm_error *err)
+{
+	filter.text = tm_arena_copy(&trace->arena, filter.text, strlen(filter.text));
+	tm_buf_add(&trace->filters, &filter, sizeof(filter));
+	return filter.text ? tm_buf_check(&trace->filters, err) : tm_fail_memory(err);
 }
 
 int tm_trace_copy(const struct tm_trace *trace, struct tm_trace **ret, struct tm_error *err)
@@ -63,7 +72,11 @@ int tm_trace_copy(const struct tm_trace *trace, struct tm_trace **ret, struct tm
 
 		tm_intern_add(&copy->comms, comm.ptr, comm.len);
 	}
-	if (copy->pids.failed || copy->comms.arena.failed) {
+	bool failed = copy->pids.failed || copy->comms.arena.failed;
+
+	for (size_t i = 0; i < TM_BUF_COUNT(&trace->filters, struct tm_filter_text); i++)
+		failed |= tm_trace_add_filter(copy, ((struct tm_filter_text *)trace->filters.data)[i], err);
+	if (failed) {
 		tm_trace_close(copy);
 		return tm_fail_memory(err);
 	}
@@ -222,6 +235,7 @@ static int narrow(struct tm_trace *trace, const struct tm_selection *selection,
 		TM_TRY(narrow_pids(trace, selection->pids, err));
 	if (selection->comms)
 		TM_TRY(narrow_comms(trace, selection->comms, err));
+	TM_TRY(tm_filter_narrow(trace, selection, err));
 	return tm_times_narrow(trace->set, selection, trace->times, err);
 }
 

@@ -5,6 +5,12 @@
 #include "base/ranges.h"
 #include "stream/fileset.h"
 
+struct tm_filter_text {
+	const char *text;
+	bool negated, lenient;
+	bool or_next; /* otherwise it, or the run of filters that it ends, must match */
+};
+
 struct tm_trace {
 	struct tm_fileset *set;
 	bool *events;           /* by event type */
@@ -13,12 +19,15 @@ struct tm_trace {
 	bool by_pid, by_comm;
 	struct tm_buf pids; /* ranges */
 	struct tm_intern comms;
+	struct tm_buf filters; /* struct tm_filter_text */
 	struct tm_arena arena;
 };
 
 /* All of a joined file set, which it holds. */
 int tm_trace_create(struct tm_fileset *set, struct tm_trace **ret, struct tm_error *err);
 int tm_trace_copy(const struct tm_trace *trace, struct tm_trace **ret, struct tm_error *err);
+/* The text is copied. */
+int tm_trace_add_filter(struct tm_trace *trace, struct tm_filter_text filter, struct tm_error *err);
 /* The one event type that @name means. */
 int tm_trace_find_event(const struct tm_trace *trace, const char *name, uint32_t *ret,
                         struct tm_error *err);
