@@ -7,9 +7,9 @@ import re
 
 import pyarrow
 import pytest
-import tracemill
 
 import support
+import tracemill
 from tracebuilder import Option, Trace
 
 PACKINGS = {

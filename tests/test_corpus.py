@@ -5,10 +5,10 @@ from collections import Counter
 
 import pyarrow
 import pytest
-import tracemill
 
 import support
 import trace_cmd
+import tracemill
 from compare import arrow_tables, assert_same, rows
 from tracebuilder import read_dat
 

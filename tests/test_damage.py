@@ -8,9 +8,9 @@ import struct
 import warnings
 
 import pytest
-import tracemill
 
 import support
+import tracemill
 from compare import timeline_rows
 from tracebuilder import LAYOUTS, Trace, random_trace, scheduler_trace
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow
 import pytest
-import tracemill
 
+import tracemill
 from compare import COMMON, column, rows
 from tracebuilder import Trace
 from tracebuilder.formats import TYPES

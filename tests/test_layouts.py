@@ -1,8 +1,8 @@
 """Whatever the builder writes, in any layout, reads back as it was written."""
 
 import pytest
-import tracemill
 
+import tracemill
 from compare import arrow_tables, assert_holds, assert_same_tables, column, expected_row, rows
 from tracebuilder import LAYOUTS, Option, Trace, random_trace
 

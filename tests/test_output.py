@@ -7,9 +7,9 @@ import subprocess
 import time
 
 import pytest
-import tracemill
 
 import support
+import tracemill
 from tracebuilder import Trace
 
 every_format = pytest.mark.parametrize("to", ["parquet", "csv", "jsonl"])

@@ -8,8 +8,8 @@ import pyarrow
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-import tracemill
 
+import tracemill
 from compare import arrow_tables, assert_same, assert_same_tables
 from tracebuilder import Trace, random_trace
 

@@ -9,9 +9,9 @@ import numpy as np
 import polars
 import pyarrow
 import pytest
-import tracemill
 
 import support
+import tracemill
 from compare import arrow_tables, assert_same_tables, rows
 from tracebuilder import Trace
 

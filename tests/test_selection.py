@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow
 import pyarrow.compute as pc
 import pytest
-import tracemill
 
 import support
+import tracemill
 from compare import arrow_tables, assert_same_tables, column
 from tracebuilder import Trace, random_trace
 

@@ -1,8 +1,8 @@
 """A task's name at each event."""
 
 import pytest
-import tracemill
 
+import tracemill
 from compare import assert_holds, assert_same, column, rows
 from tracebuilder import Trace, scheduler_trace
 

@@ -5,8 +5,8 @@ import io
 import json
 
 import pytest
-import tracemill
 
+import tracemill
 from compare import assert_same, expected_row, rows
 from tracebuilder import Trace, random_trace
 

@@ -1,9 +1,9 @@
 """Time records and corrections, with times worked out by hand, and several files on one clock."""
 
 import pytest
-import tracemill
 
 import trace_cmd
+import tracemill
 from compare import assert_holds, column, rows, timeline_rows
 from tracebuilder import Option, Trace
 

@@ -4,10 +4,10 @@ import json
 import stat
 
 import pytest
-import tracemill
 
 import support
 import trace_cmd
+import tracemill
 from compare import arrow_tables, assert_holds, assert_same, assert_same_tables, rows
 from tracebuilder import Option, Trace, random_trace, read_dat, scheduler_trace
 

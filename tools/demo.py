@@ -6,6 +6,7 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
+
 import tracemill
 
 TRACE = "tests/traces/x86_64-6.12-all-events.dat"
