@@ -4,8 +4,8 @@
 
 #include "base/span.h"
 
-/* The kernel keeps this much of a program's name. */
-#define COMM_LENGTH 15
+/* The kernel's room for a name and its NUL. */
+#define COMM_SIZE 16
 /* How far the first task on a CPU is followed in search of its name. */
 #define LOOK_AHEAD_RECORDS 65536
 /* No record has this pid, so the next one takes the slow path. */
@@ -15,6 +15,11 @@ struct tm_cpu_name {
 	int64_t pid;
 	uint32_t name;
 	bool shared; /* by several buffers */
+};
+
+/* Offsets in a payload. An event that switches to no one has its own task as the next. */
+struct tm_name_shortcut {
+	uint32_t min_size, pid, comm, next_pid, next_comm;
 };
 
 /* A place in the slices of one lane. */
@@ -42,6 +47,17 @@ uint32_t tm_names_in_field(struct tm_names *names, const struct tm_record *recor
 		return names->unknown;
 	if (text.len > TM_MEMO_KEY_SIZE || !tm_memo_find(&names->memo, 0, text.ptr, text.len, &id))
 		*id = intern(names, (struct tm_span){text.ptr, strnlen(text.ptr, text.len)});
+	return *id;
+}
+
+/* The same, for the usual fixed array at @bytes. */
+static inline uint32_t name_at(struct tm_names *names, const uint8_t *bytes)
+{
+	uint32_t *id;
+
+	if (TM_UNLIKELY(!tm_memo_find(&names->memo, 0, bytes, COMM_SIZE, &id)))
+		*id = intern(
+		    names, (struct tm_span){(const char *)bytes, strnlen((const char *)bytes, COMM_SIZE)});
 	return *id;
 }
 
@@ -118,7 +134,7 @@ static uint32_t program_name(struct tm_names *names, const struct tm_record *rec
 	const char *slash = memrchr(path.ptr, '/', path.len);
 
 	path = tm_span_after(path, slash ? (size_t)(slash - path.ptr) + 1 : 0);
-	return intern(names, (struct tm_span){path.ptr, TM_MIN(path.len, COMM_LENGTH)});
+	return intern(names, (struct tm_span){path.ptr, TM_MIN(path.len, COMM_SIZE - 1)});
 }
 
 static void apply_rule(struct tm_names *names, struct tm_cpu_name *cpu,
@@ -161,16 +177,38 @@ static void step(struct tm_names *names, struct tm_cpu_name *cpu, const struct t
 		cpu->pid = NOBODY;
 }
 
+/* Most of a scheduler trace is switches and ticks in their usual layout, which need no checks. */
+static inline bool take_shortcut(struct tm_names *names, struct tm_cpu_name *cpu,
+                                 const struct tm_name_shortcut *shortcut, struct tm_record *record)
+{
+	const uint8_t *data = record->data;
+
+	if (record->size < shortcut->min_size ||
+	    record->pid != (int32_t)tm_load32(data + shortcut->pid, TM_HOST_BIG_ENDIAN))
+		return false;
+	/* Another core may have loaded the payloads, and more of these are likely to follow. */
+	__builtin_prefetch(data + 1024);
+	__builtin_prefetch(data + 1024 + 64);
+	record->name = record->pid ? name_at(names, data + shortcut->comm) : names->idle;
+	cpu->pid = (int32_t)tm_load32(data + shortcut->next_pid, TM_HOST_BIG_ENDIAN);
+	cpu->name = cpu->pid ? name_at(names, data + shortcut->next_comm) : names->idle;
+	return true;
+}
+
 static void name_slice(struct tm_names *names, struct tm_cpu_name *cpu,
                        const struct tm_slice *slice)
 {
 	struct tm_record *records = slice->records;
-	const bool *matters = names->matters;
+	const struct tm_name_shortcut *const *shortcuts = names->shortcuts;
 
 	for (size_t i = 0, count = slice->count; i < count; i++) {
-		if (records[i].pid == cpu->pid && !matters[records[i].format])
+		const struct tm_name_shortcut *shortcut = shortcuts[records[i].format];
+
+		if (!shortcut && records[i].pid == cpu->pid) {
 			records[i].name = cpu->name;
-		else
+			continue;
+		}
+		if (!shortcut || !take_shortcut(names, cpu, shortcut, &records[i]))
 			step(names, cpu, slice, i);
 	}
 }
@@ -274,6 +312,33 @@ static int share_cpus(struct tm_names *names, struct tm_cpu_name *states, struct
 	return failed ? tm_fail_memory(err) : 0;
 }
 
+static bool is_usual(const struct tm_field *pid, const struct tm_field *comm)
+{
+	return pid && comm && pid->width == 4 && pid->big_endian == TM_HOST_BIG_ENDIAN &&
+	       comm->place == TM_PLACE_FIXED && comm->size == COMM_SIZE;
+}
+
+static const struct tm_name_shortcut *make_shortcut(struct tm_names *names, size_t format)
+{
+	static const struct tm_name_shortcut never = {.min_size = UINT32_MAX};
+	const struct tm_sched_rule *rule = names->rules[format];
+
+	if (!rule || !(rule->pid || rule->comm))
+		return names->set->formats[format].event == TM_NO_EVENT ? &never : NULL;
+	const struct tm_field *next_pid = rule->kind == TM_SCHED_SWITCH ? rule->other_pid : rule->pid;
+	const struct tm_field *next_comm =
+	    rule->kind == TM_SCHED_SWITCH ? rule->other_comm : rule->comm;
+	struct tm_name_shortcut *shortcut;
+
+	if (rule->kind == TM_SCHED_RENAME || !is_usual(rule->pid, rule->comm) ||
+	    !is_usual(next_pid, next_comm) ||
+	    !(shortcut = tm_arena_alloc(&names->arena, 1, sizeof(*shortcut))))
+		return &never;
+	*shortcut = (struct tm_name_shortcut){rule->min_size, rule->pid->offset, rule->comm->offset,
+	                                      next_pid->offset, next_comm->offset};
+	return shortcut;
+}
+
 int tm_names_init(struct tm_names *names, const struct tm_trace *trace,
                   const struct tm_sched_rule *const *rules, struct tm_error *err)
 {
@@ -283,16 +348,15 @@ int tm_names_init(struct tm_names *names, const struct tm_trace *trace,
 	names->set = set;
 	names->rules = rules;
 	names->cpus = tm_arena_alloc(&names->arena, set->lane_count, sizeof(struct tm_cpu_name *));
-	names->matters = tm_arena_alloc(&names->arena, set->format_count, sizeof(bool));
+	names->shortcuts = tm_arena_alloc(&names->arena, set->format_count, sizeof(void *));
 	for (uint32_t i = 0; i < trace->comms.count; i++)
 		intern(names, tm_intern_get(&trace->comms, i));
 	names->unknown = intern(names, tm_span_of(TM_UNKNOWN_TASK));
 	names->idle = intern(names, tm_span_of(TM_IDLE_TASK));
-	if (!states || !names->cpus || !names->matters || names->texts.arena.failed)
+	if (!states || !names->cpus || !names->shortcuts || names->texts.arena.failed)
 		return tm_fail_memory(err);
 	for (size_t i = 0; i < set->format_count; i++)
-		names->matters[i] =
-		    set->formats[i].event == TM_NO_EVENT || (rules[i] && (rules[i]->pid || rules[i]->comm));
+		names->shortcuts[i] = make_shortcut(names, i);
 	return share_cpus(names, states, err);
 }
 

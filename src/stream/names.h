@@ -23,9 +23,9 @@ struct tm_names {
 	struct tm_intern texts; /* raw bytes; the selected names come first */
 	uint32_t idle, unknown;
 	struct tm_memo memo;
-	struct tm_map saved;       /* source and pid to name */
-	bool *matters;             /* by format: whether it may change a name */
-	struct tm_cpu_name **cpus; /* by lane; the buffers of one CPU share theirs */
+	struct tm_map saved;                       /* source and pid to name */
+	const struct tm_name_shortcut **shortcuts; /* by format; NULL if it changes no name */
+	struct tm_cpu_name **cpus;                 /* by lane; the buffers of one CPU share theirs */
 	struct tm_buf cursors;
 	struct tm_block ahead;
 	struct tm_loader loader;

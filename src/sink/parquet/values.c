@@ -43,8 +43,10 @@ static void add_indices(struct tm_value_encoder *encoder, size_t count, struct t
 /* Whether a dictionary is no use, given that @seen of @count values made @entries entries. */
 static bool too_varied(size_t entries, size_t seen, size_t count)
 {
-	return entries >= MAX_ENTRIES || entries > count / 2 ||
-	       (seen >= 2048 && entries > seen - seen / 16);
+	bool nearly_all_new = seen >= 2048 && entries > seen - seen / 16;
+	bool filling_too_fast = entries >= 4096 && entries * count > (size_t)3 * MAX_ENTRIES / 2 * seen;
+
+	return entries >= MAX_ENTRIES || entries > count / 2 || nearly_all_new || filling_too_fast;
 }
 
 static void set_int_bounds(struct tm_bounds *bounds, const uint64_t *values, size_t count,
@@ -188,7 +190,7 @@ static bool deltas_are_small(const uint64_t *values, size_t count, unsigned widt
 			any |= TM_MIN(values[i] - values[i - 1], values[i - 1] - values[i]);
 		bits += tm_bit_width(any);
 	}
-	return bits <= samples * (width == 8 ? 28 : 20);
+	return bits <= samples * (width == 8 ? 34 : 20);
 }
 
 static void encode_ints(struct tm_value_encoder *encoder, struct values values, bool is_time,
