@@ -49,6 +49,7 @@ struct tm_value {
 	uint64_t number;   /**< an integer, extended by its sign, or a kernel address */
 	const char *bytes; /**< what an array or a pointer leads to, if the trace holds it; or NULL */
 	size_t size;       /**< of `bytes`, which are in the file's byte order and may lack a NUL */
+	bool is_signed;    /**< of `number` */
 };
 
 struct tm_result;

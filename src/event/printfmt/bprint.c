@@ -141,7 +141,7 @@ static struct tm_value take_text(struct unpacker *u, bool is_rendered)
 	u->at += TM_MIN(len + 1, left);
 	for (size_t i = 0; is_rendered && i < len; i++)
 		u->is_odd |= (uint8_t)text[i] < ' ' || (uint8_t)text[i] >= 0x7f;
-	return (struct tm_value){0, text, len};
+	return (struct tm_value){.bytes = text, .size = len};
 }
 
 /* Also sets what `*` stands for in @spec. */
@@ -157,7 +157,8 @@ static inline struct tm_value take_argument(struct unpacker *u, enum tm_bprint_t
 	bool is_widened = u->packing == WIDE_SHORTS && type != TM_BPRINT_CHAR;
 	uint64_t value = take_number(u, is_widened ? TM_MAX(spec->size, 4) : spec->size);
 
-	return (struct tm_value){.number = pf_wrap(value, spec->size, type == TM_BPRINT_SIGNED)};
+	return (struct tm_value){.number = pf_wrap(value, spec->size, type == TM_BPRINT_SIGNED),
+	                         .is_signed = type == TM_BPRINT_SIGNED};
 }
 
 /* The first packing that leaves the fewest whole words over. */
@@ -244,9 +245,9 @@ static void print_argument(struct unpacker *u, const struct tm_bprint_arg *arg, 
 	else
 		tm_pf_print_scalar(&spec, value, run);
 	if (spec.conversion == 's')
-		tm_pf_fit_text(run->out, start_len, &spec);
+		tm_pf_fit_text(run, start_len, &spec);
 	if (TM_UNLIKELY(run->unknown || u->is_short)) {
-		run->out->len = start_len;
+		pf_take_back(run, start_len);
 		tm_buf_add_str(run->out, TM_UNKNOWN_TEXT);
 		run->unknown = false;
 	}

@@ -13,12 +13,17 @@ static struct tm_value number(uint64_t value)
 	return (struct tm_value){.number = value};
 }
 
+static struct tm_value bytes_at(const char *bytes, size_t size)
+{
+	return (struct tm_value){.bytes = bytes, .size = size};
+}
+
 static uint64_t read_bits(const struct pf_bits *bits, struct pf_run *run)
 {
 	uint8_t padded[8] = {0};
 
 	if (bits->end > run->size)
-		return give_up(run);
+		return bits->may_lack ? 0 : give_up(run);
 	const uint8_t *payload = run->size < 8 ? memcpy(padded, run->payload, run->size) : run->payload;
 
 	return pf_load_bits(bits, payload, run->target->abi.big_endian);
@@ -116,8 +121,10 @@ static uint64_t call(const struct pf_node *node, struct pf_run *run)
 	struct tm_value args[TM_MAX_ARGUMENTS];
 	struct tm_result result = {.run = run, .is_text = node->has_bytes};
 
-	for (size_t i = 0; i < node->count; i++)
+	for (size_t i = 0; i < node->count; i++) {
 		args[i] = follow(&node->kids[i], run);
+		args[i].is_signed = node->kids[i].type.is_signed;
+	}
 	if (run->unknown || !node->entry->function(node->entry->context, args, node->count, &result))
 		return give_up(run);
 	if (node->type.kind == PF_BOOL)
@@ -166,7 +173,7 @@ static struct tm_value view(const struct tm_field *field, struct pf_run *run)
 {
 	struct tm_span bytes = tm_field_bytes(field, run->payload, run->size);
 
-	return bytes.ptr ? (struct tm_value){0, bytes.ptr, bytes.len} : number(give_up(run));
+	return bytes.ptr ? bytes_at(bytes.ptr, bytes.len) : number(give_up(run));
 }
 
 static struct tm_value advance(const struct pf_node *node, struct pf_run *run)
@@ -178,7 +185,7 @@ static struct tm_value advance(const struct pf_node *node, struct pf_run *run)
 		return number(pf_wrap(pointer.number + distance, run->target->abi.long_size, false));
 	if (distance > pointer.size)
 		return number(give_up(run));
-	return (struct tm_value){0, pointer.bytes + distance, pointer.size - (size_t)distance};
+	return bytes_at(pointer.bytes + distance, pointer.size - (size_t)distance);
 }
 
 /* A helper's text as a value, which moves out of the way of the output. */
@@ -190,14 +197,14 @@ static struct tm_value render(const struct pf_node *node, struct pf_run *run)
 	size_t len = run->out->len - start;
 	char *copy = run->scratch + run->scratch_len;
 
-	run->out->len = start;
+	pf_take_back(run, start);
 	if (len >= sizeof(run->scratch) - run->scratch_len)
 		return number(give_up(run));
 	if (len)
 		memcpy(copy, (const char *)run->out->data + start, len);
 	copy[len] = '\0';
 	run->scratch_len += len + 1;
-	return (struct tm_value){0, copy, len + 1};
+	return bytes_at(copy, len + 1);
 }
 
 static struct tm_value run_from(const struct pf_node *node, size_t first, struct pf_run *run)
@@ -235,7 +242,7 @@ struct tm_value tm_pf_eval_value(const struct pf_node *node, struct pf_run *run)
 
 	switch (node->op) {
 	case PF_LITERAL:
-		return (struct tm_value){0, node->text.ptr, node->text.len + 1};
+		return bytes_at(node->text.ptr, node->text.len + 1);
 	case PF_VIEW:
 		return view(node->field, run);
 	case PF_ADVANCE:

@@ -89,6 +89,7 @@ struct pf_node *tm_pf_bits(struct pf_compiler *c, const struct tm_field *field, 
 	    .end = end,
 	    .left = (uint8_t)(8 * (field->big_endian ? offset - start : start + 8 - end)),
 	    .right = (uint8_t)(64 - 8 * type.size),
+	    .may_lack = field->kind >= TM_FIELD_KERNEL_STACK,
 	};
 	return node;
 }
@@ -153,7 +154,7 @@ static struct pf_node *evaluate(struct pf_compiler *c, struct pf_node *node)
 
 	run.target = c->target;
 	run.out = &out;
-	run.size = run.scratch_len = 0;
+	run.size = run.limit = run.scratch_len = 0;
 	run.unknown = run.leaving = false;
 	uint64_t value = tm_pf_eval(node, &run);
 

@@ -39,7 +39,7 @@ static void take_string(struct pf_compiler *c, struct tm_span *text, struct tm_b
 	struct tm_span whole = *text = tm_span_trim(*text);
 
 	if (!whole.len || *whole.ptr != '"') {
-		tm_pf_fail(c, whole.len ? "it does not start with a string" : "there is none");
+		tm_pf_fail(c, whole.len ? "it does not start with a string" : "it is missing");
 	} else if (whole.len > PF_MAX_TEXT) {
 		tm_pf_fail(c, "it is too long");
 	} else if (!take_literals(text, out)) {
@@ -92,6 +92,8 @@ void tm_pf_parse_format(struct pf_compiler *c, struct tm_span text, struct tm_bu
 	struct tm_buf string = {0}, before = {0};
 	enum pf_found found = PF_FOUND_SPEC;
 
+	c->defeats_tracecmd |=
+	    text.len && (memchr(text.ptr, '\t', text.len) || memchr(text.ptr, '\n', text.len));
 	take_string(c, &text, &string);
 	c->tokens = tm_pf_tokens(c, text);
 	for (struct tm_span rest = {string.data, string.len}; found == PF_FOUND_SPEC && !c->problem;) {

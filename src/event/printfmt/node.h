@@ -88,6 +88,7 @@ struct pf_bits {
 	uint32_t offset;
 	uint32_t end; /* of the field */
 	uint8_t left, right;
+	bool may_lack; /* a stack may end before it, and it is then 0 */
 };
 
 struct pf_node {
@@ -129,6 +130,7 @@ struct pf_run {
 	bool unknown;  /* sticky: the value in hand cannot be known */
 	bool unpadded; /* trace-cmd would ignore the width for the text in hand */
 	bool leaving;  /* a `break` is under way */
+	size_t limit;  /* for out->len; it falls by whatever is printed and then taken back */
 	size_t scratch_len;
 	struct tm_value locals[PF_MAX_LOCALS];
 	char scratch[4096]; /* texts that are used as values; the kernel has as much */
@@ -145,6 +147,13 @@ uint64_t tm_pf_eval(const struct pf_node *node, struct pf_run *run);
 struct tm_value tm_pf_eval_value(const struct pf_node *node, struct pf_run *run);
 /* Append a string to run->out. */
 void tm_pf_emit(const struct pf_node *node, struct pf_run *run);
+
+/* Cut the output back to @len. */
+static inline void pf_take_back(struct pf_run *run, size_t len)
+{
+	run->limit -= TM_MIN(run->limit, run->out->len - len);
+	run->out->len = len;
+}
 
 static inline uint64_t pf_ones(unsigned size)
 {

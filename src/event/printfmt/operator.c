@@ -58,8 +58,12 @@ struct pf_node *tm_pf_cast(struct pf_compiler *c, struct pf_node *node, struct p
 {
 	if (type.kind == PF_VOID)
 		return tm_pf_node(c, PF_BLOCK, type, PF_KIDS(node));
-	if (node->op == PF_RECORD && type.kind == PF_POINTER)
-		return node;
+	if (node->op == PF_RECORD && type.kind == PF_POINTER) {
+		/* As bytes, it is the whole payload. */
+		static const struct tm_field payload = {.name = "", .place = TM_PLACE_TAIL};
+
+		return type.target->kind == PF_STRUCT ? node : tm_pf_view(c, &payload, *type.target);
+	}
 	node = scalar(c, node);
 	/* Kernels cast to their own typedefs to please a checker, never to cut a value short. */
 	if (type.kind == PF_TYPEDEF)
@@ -250,10 +254,13 @@ static struct pf_node *dereference(struct pf_compiler *c, struct pf_node *pointe
 		node->op = PF_UNKNOWN;
 		node->count = node->has_bytes = node->is_field = false;
 		node->type = type;
+		node->missing = node->missing ? node->missing : "kernel memory";
 	} else if (fixed_offset(pointer, type.size, &offset)) {
 		node = tm_pf_bits(c, pointer->field, offset, type);
 	} else {
 		node = tm_pf_fold(c, PF_LOAD, type, PF_KIDS(pointer));
+		if (!pointer->has_bytes && type.size > 1 && !node->missing)
+			node->missing = "kernel memory";
 	}
 	node->address = pointer;
 	return node;

@@ -169,7 +169,8 @@ static struct pf_node *parse_member(struct pf_compiler *c, struct pf_node *node)
 	bool needs_code = node->needs_code;
 
 	if (!missing)
-		missing = tm_arena_printf(&c->scratch, "the member %.*s", (int)name.len, name.ptr);
+		missing =
+		    tm_arena_printf(&c->scratch, "the member %.*s", (int)TM_MIN(name.len, 60), name.ptr);
 	node = tm_pf_unknown(c, tm_pf_long(c, false), missing);
 	node->needs_code = needs_code;
 	return node;

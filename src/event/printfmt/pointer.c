@@ -138,5 +138,5 @@ void tm_pf_print_pointer(const struct pf_spec *spec, struct tm_value value, stru
 			tm_buf_commit(run->out, put_form(out, spec, value.number, run->target));
 	}
 	if (run->target->style == TM_STYLE_KERNEL && !width_is_length)
-		tm_pf_fit_text(run->out, start, spec);
+		tm_pf_fit_text(run, start, spec);
 }

@@ -17,7 +17,7 @@ static void print_any(const struct pf_step *step, struct pf_run *run)
 	run->unpadded = false;
 	tm_pf_emit(step->value, run);
 	if (!run->unpadded)
-		tm_pf_fit_text(run->out, start, &spec);
+		tm_pf_fit_text(run, start, &spec);
 }
 
 /* Any step, whatever the record holds. */
@@ -35,7 +35,7 @@ static inline void print_step(const struct tm_program *program, const struct pf_
 	else
 		print_any(step, run);
 	if (TM_UNLIKELY(run->unknown)) {
-		run->out->len = start;
+		pf_take_back(run, start);
 		tm_buf_add_str(run->out, TM_UNKNOWN_TEXT);
 	}
 }
@@ -88,7 +88,6 @@ void tm_program_print(const struct tm_program *program, const uint8_t *payload, 
                       struct tm_buf *out)
 {
 	unsigned first_short_cut = size >= program->min_size ? PF_STEP_SIGNED : UINT8_MAX;
-	size_t limit = out->len + TM_MAX_BODY;
 	char *p = tm_buf_reserve(out, program->room);
 	struct pf_run run;
 
@@ -96,6 +95,7 @@ void tm_program_print(const struct tm_program *program, const uint8_t *payload, 
 	run.payload = payload;
 	run.size = size;
 	run.out = out;
+	run.limit = out->len + TM_MAX_BODY;
 	if (TM_UNLIKELY(program->has_locals))
 		memset(run.locals, 0, sizeof(run.locals));
 	for (const struct pf_step *step = program->steps; TM_LIKELY(p); step++) {
@@ -108,7 +108,7 @@ void tm_program_print(const struct tm_program *program, const uint8_t *payload, 
 		if (step->kind == PF_STEP_END)
 			return;
 		print_step(program, step, &run);
-		if (TM_UNLIKELY(out->len > limit)) {
+		if (TM_UNLIKELY(out->len > run.limit)) {
 			tm_buf_add_str(out, "...");
 			return;
 		}

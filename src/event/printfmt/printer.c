@@ -2,11 +2,7 @@
 #include <stdlib.h>
 
 #include "event/printfmt/program.h"
-
-/* The work that any format may take, and that for each of its bytes and fields. */
-#define BASE_BUDGET 65536
-#define BUDGET_PER_BYTE 4
-#define BUDGET_PER_FIELD 32
+#include "event/printfmt/registry.h"
 
 /* What is asked for. */
 struct order {
@@ -156,6 +152,15 @@ static struct tm_program *assemble_body(struct pf_compiler *c, const struct orde
 	return program;
 }
 
+/* Time and memory stay in proportion to the format, but for what the user's own macros add. */
+static size_t budget_for(const struct tm_printer *printer, struct tm_span text,
+                         const struct tm_layout *layout)
+{
+	size_t base = printer->registry && printer->registry->names.count ? 65536 : 1024;
+
+	return base + TM_MIN(16 * text.len, PF_MAX_TEXT) + 32 * layout->field_count;
+}
+
 /* If the format is at fault, *@ret is NULL and order->problem says why. */
 static int attempt(struct tm_printer *printer, struct order *order, const struct tm_layout *layout,
                    struct tm_program **ret, struct tm_error *err)
@@ -166,8 +171,7 @@ static int attempt(struct tm_printer *printer, struct order *order, const struct
 	    .registry = printer->registry,
 	    .layout = layout,
 	    .arena = &printer->arena,
-	    .budget = BASE_BUDGET + BUDGET_PER_BYTE * TM_MIN(text.len, PF_MAX_TEXT / 4) +
-	              BUDGET_PER_FIELD * layout->field_count,
+	    .budget = budget_for(printer, text, layout),
 	};
 	struct tm_buf list = {0};
 

@@ -49,19 +49,33 @@ static PF_HELPER(print_either)
 	return print_string(context, args, count, result);
 }
 
+/* Of a stack, trace-cmd shows the entries that the format declares. */
+static PF_HELPER(print_declared)
+{
+	struct tm_value declared = {.bytes = args[0].bytes,
+	                            .size = TM_MIN(args[0].size, args[1].number)};
+
+	return print_bytes(context, &declared, 1, result);
+}
+
 static struct pf_node *array_text(struct pf_compiler *c, const struct tm_field *field)
 {
 	static const struct pf_entry bytes = {.function = print_bytes},
 	                             string = {.function = print_string},
-	                             either = {.function = print_either};
+	                             either = {.function = print_either},
+	                             declared = {.function = print_declared};
 	const char *type = field->type;
 	const struct pf_entry *entry =
 	    field->kind == TM_FIELD_STRING                                     ? &string
 	    : strstr(type, "char") || strstr(type, "u8") || strstr(type, "s8") ? &either
 	                                                                       : &bytes;
 
-	return tm_pf_fold_call(c, entry, tm_pf_pointer_to(c, tm_pf_char(c)),
-	                       PF_KIDS(tm_pf_view(c, field, PF_NO_TYPE)));
+	if (field->kind >= TM_FIELD_KERNEL_STACK && field->size &&
+	    c->target->style == TM_STYLE_TRACECMD)
+		entry = &declared;
+	return tm_pf_fold_call(
+	    c, entry, tm_pf_pointer_to(c, tm_pf_char(c)),
+	    PF_KIDS(tm_pf_view(c, field, PF_NO_TYPE), tm_pf_constant(c, PF_INT, field->size)));
 }
 
 static struct pf_piece by_declaration(struct pf_compiler *c, const struct tm_field *field,
@@ -84,17 +98,22 @@ static struct pf_piece by_declaration(struct pf_compiler *c, const struct tm_fie
 	return tm_pf_piece(c, (struct tm_span){label->data, label->len}, spec, value);
 }
 
-/* The first piece that prints just @field, going round from *@next. */
+/*
+ * The first piece that prints just @field, going round from *@next. Once it has used the conversion
+ * that ends a format, trace-cmd looks for no more.
+ */
 static const struct pf_piece *find_piece(const struct pf_piece *pieces, size_t count, size_t *next,
                                          const struct tm_field *field)
 {
 	if (field->kind != TM_FIELD_INT && field->kind != TM_FIELD_STRING_REF)
 		return NULL;
+	if (*next && *next + 1 == count && !pieces[*next].before.len)
+		return NULL;
 	for (size_t i = 0; i < count; i++) {
 		const struct pf_piece *piece = &pieces[(*next + i) % count];
 
 		if (piece->value && piece->value->is_field && piece->value->field == field) {
-			*next += i + 1;
+			*next = (*next + i) % count + 1;
 			return piece;
 		}
 	}

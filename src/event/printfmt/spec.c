@@ -154,7 +154,7 @@ char *tm_pf_put_number(char *out, const struct pf_spec *spec, uint64_t value, en
 	bool is_kernel = style == TM_STYLE_KERNEL,
 	     is_negative = conversion == 'd' && (int64_t)value < 0;
 	int len = (int)(put_digits(digits, conversion, is_negative ? 0 - value : value) - digits);
-	int precision = TM_MIN(spec->precision, PF_MAX_WIDTH), prefix_len = 0;
+	int precision = TM_MIN(TM_MAX(spec->precision, -1), PF_MAX_WIDTH), prefix_len = 0;
 
 	if (!is_kernel && !value && !precision && !(conversion == 'o' && spec->alternate))
 		len = 0;
@@ -180,10 +180,12 @@ char *tm_pf_put_number(char *out, const struct pf_spec *spec, uint64_t value, en
 	return put_many(out + len, ' ', spec->left ? spaces : 0);
 }
 
-void tm_pf_fit_text(struct tm_buf *out, size_t start, const struct pf_spec *spec)
+void tm_pf_fit_text(struct pf_run *run, size_t start, const struct pf_spec *spec)
 {
+	struct tm_buf *out = run->out;
+
 	if (spec->precision >= 0)
-		out->len = TM_MIN(out->len, start + (size_t)spec->precision);
+		pf_take_back(run, TM_MIN(out->len, start + (size_t)spec->precision));
 	size_t len = out->len - start, width = (size_t)TM_MIN(TM_MAX(spec->width, 0), PF_MAX_WIDTH);
 
 	if (len >= width || !tm_buf_fill(out, ' ', width - len) || spec->left)
@@ -205,7 +207,7 @@ void tm_pf_print_scalar(const struct pf_spec *spec, struct tm_value value, struc
 			tm_buf_add_char(run->out, (char)value.number);
 		if (spec->width > 0)
 			tm_pf_fit_text(
-			    run->out, start,
+			    run, start,
 			    &(struct pf_spec){.left = spec->left, .width = spec->width, .precision = -1});
 	} else {
 		char *out = tm_buf_reserve(run->out, pf_number_room(spec));

@@ -49,7 +49,7 @@ char *tm_pf_put_number(char *out, const struct pf_spec *spec, uint64_t value, en
 /* Between 1 and 16 digits. It may write 16 bytes. */
 char *tm_pf_put_hex_digits(char *out, uint64_t value, unsigned count);
 /* Bring what was appended since @start to the precision and the width of a string. */
-void tm_pf_fit_text(struct tm_buf *out, size_t start, const struct pf_spec *spec);
+void tm_pf_fit_text(struct pf_run *run, size_t start, const struct pf_spec *spec);
 /* Append an integer, a character or a pointer. */
 void tm_pf_print_scalar(const struct pf_spec *spec, struct tm_value value, struct pf_run *run);
 

@@ -67,6 +67,12 @@ struct pf_type tm_pf_pointer_to(struct pf_compiler *c, struct pf_type target)
 	return (struct pf_type){.kind = PF_POINTER, .size = c->target->abi.long_size, .target = copy};
 }
 
+/* Of the type that a field's declaration names, which is looked at no sooner than it must be. */
+static uint32_t declared_size(struct pf_compiler *c, const char *name)
+{
+	return tm_pf_type_in(c, tm_pf_tokens(c, tm_span_of(name))).size;
+}
+
 struct pf_node *tm_pf_size_of(struct pf_compiler *c, struct pf_type type)
 {
 	struct pf_type size_type = tm_pf_long(c, false);
@@ -76,11 +82,13 @@ struct pf_node *tm_pf_size_of(struct pf_compiler *c, struct pf_type type)
 
 		type.size = found ? found->size : 0;
 	}
+	if (!type.size && type.kind == PF_TYPEDEF)
+		type.size = declared_size(c, type.name);
 	/* A struct without a name is the kernel's way to assert something and add 0. */
 	if (type.size || (type.kind == PF_STRUCT && !type.name))
 		return tm_pf_constant(c, size_type, type.size);
 	const char *missing =
-	    tm_arena_printf(&c->scratch, "sizeof(%s%s)", type.kind == PF_STRUCT ? "struct " : "",
+	    tm_arena_printf(&c->scratch, "sizeof(%s%.60s)", type.kind == PF_STRUCT ? "struct " : "",
 	                    type.name ? type.name : "an array");
 
 	return tm_pf_unknown(c, size_type, missing);
