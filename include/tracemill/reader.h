@@ -31,6 +31,24 @@ TM_API void tm_reader_close(struct tm_reader *reader);
 
 /** NULL if there is no such field. It serves every event with this `format`, so keep it. */
 TM_API const struct tm_field *tm_format_field(struct tm_format *format, const char *name);
+
+enum tm_shape {
+	TM_SHAPE_INTEGER,
+	TM_SHAPE_STRING, /**< or the address of one, which tm_event_int() gives */
+	TM_SHAPE_ARRAY,
+	TM_SHAPE_CPUMASK, /**< an array of kernel longs, the lowest CPUs first */
+};
+
+struct tm_field_info {
+	const struct tm_field *field;
+	const char *name;
+	enum tm_shape shape;
+	unsigned width; /**< in bytes, of the integer or of each element */
+	bool is_signed;
+};
+
+/** The fields in their order, the common ones first. False past the last. */
+TM_API bool tm_format_field_at(struct tm_format *format, size_t index, struct tm_field_info *ret);
 /** False if @field is NULL, no integer, or outside the record. Cast a uint64_t back. */
 TM_API bool tm_event_int(const struct tm_event *event, const struct tm_field *field, int64_t *ret);
 /**

@@ -15,6 +15,7 @@
 
 #include "tracemill/control.h"
 #include "tracemill/convert.h"
+#include "tracemill/decoder.h"
 #include "tracemill/error.h"
 #include "tracemill/info.h"
 #include "tracemill/printfmt.h"

@@ -25,6 +25,7 @@ struct handle_type {
 
 extern const struct handle_type trace_handle, table_handle;
 extern PyMethodDef trace_methods[], read_methods[], table_methods[];
+extern PyMethodDef registry_methods[], decoder_methods[];
 extern PyType_Spec buffer_spec;
 
 /* Takes @handle over, whatever the result. @keep, which may be NULL, stays alive with it. */
@@ -35,6 +36,8 @@ void *unwrap(const struct handle_type *type, PyObject *capsule);
 /* Converters for "O&". */
 int as_trace(PyObject *object, void *trace);
 int as_table(PyObject *object, void *table);
+/* Takes None too. */
+int as_registry(PyObject *object, void *registry);
 /*
  * None, or a tuple of bytes, to an array that ends in NULL. It points into the tuple, and is to be
  * freed with PyMem_Free().

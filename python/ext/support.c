@@ -11,7 +11,8 @@ static void free_box(PyObject *capsule)
 {
 	struct box *box = PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule));
 
-	box->type->close(box->handle);
+	/* It may wait for threads that are about to call a registry's function. */
+	WITHOUT_GIL(box->type->close(box->handle));
 	Py_XDECREF(box->keep);
 	PyMem_Free(box);
 }

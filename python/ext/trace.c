@@ -33,8 +33,8 @@ static PyObject *open_trace(PyObject *module, PyObject *args)
 	PyObject *tuple;
 	int merge, each, salvage, rc = -1;
 
-	if (!PyArg_ParseTuple(args, "O!Ippp", &PyTuple_Type, &tuple, &opts.threads, &merge, &each,
-	                      &salvage))
+	if (!PyArg_ParseTuple(args, "O!IpppO&", &PyTuple_Type, &tuple, &opts.threads, &merge, &each,
+	                      &salvage, as_registry, &opts.registry))
 		return NULL;
 	size_t count = (size_t)PyTuple_Size(tuple);
 	struct tm_file *files = PyMem_Calloc(count, sizeof(*files));
@@ -49,7 +49,7 @@ static PyObject *open_trace(PyObject *module, PyObject *args)
 	PyMem_Free(files);
 	if (rc < 0)
 		return NULL;
-	return rc ? raise_error(module, &err) : wrap(&trace_handle, trace, tuple);
+	return rc ? raise_error(module, &err) : wrap(&trace_handle, trace, args);
 }
 
 static PyObject *select_trace(PyObject *module, PyObject *args)

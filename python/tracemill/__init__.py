@@ -6,8 +6,23 @@
 
 from tracemill._core import Error
 from tracemill._core import version as __version__
+from tracemill._decoder import Decoder, Gap, Record
+from tracemill._registry import Argument, Registry
 from tracemill._selection import Selection
 from tracemill._table import Table
 from tracemill._trace import Trace, TraceWarning, open
 
-__all__ = ["Error", "Selection", "Table", "Trace", "TraceWarning", "__version__", "open"]
+__all__ = [
+    "Argument",
+    "Decoder",
+    "Error",
+    "Gap",
+    "Record",
+    "Registry",
+    "Selection",
+    "Table",
+    "Trace",
+    "TraceWarning",
+    "__version__",
+    "open",
+]

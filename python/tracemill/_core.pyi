@@ -4,6 +4,8 @@ TraceHandle = NewType("TraceHandle", object)
 TableHandle = NewType("TableHandle", object)
 BatchesHandle = NewType("BatchesHandle", object)
 FinderHandle = NewType("FinderHandle", object)
+RegistryHandle = NewType("RegistryHandle", object)
+DecoderHandle = NewType("DecoderHandle", object)
 Strings: TypeAlias = tuple[bytes, ...] | None
 
 version: str
@@ -16,6 +18,7 @@ def open(
     merge: bool,
     each: bool,
     salvage: bool,
+    registry: RegistryHandle | None,
     /,
 ) -> TraceHandle: ...
 def select(
@@ -31,6 +34,19 @@ def select(
     none_of: Strings,
     /,
 ) -> TraceHandle: ...
+def registry(items: tuple[tuple[str, bytes, str, object], ...], /) -> RegistryHandle: ...
+def open_decoder(
+    registry: RegistryHandle | None,
+    formats: Strings,
+    kernel: bool,
+    big_endian: bool,
+    long_size: int,
+    /,
+    *texts: bytes,
+) -> DecoderHandle: ...
+def decode_page(decoder: DecoderHandle, page: bytes, /) -> list[tuple[Any, ...]]: ...
+def decode_record(decoder: DecoderHandle, payload: bytes, /) -> tuple[Any, ...]: ...
+def decoder_warning(decoder: DecoderHandle, /) -> str | None: ...
 def next_warning(trace: TraceHandle, /) -> str | None: ...
 def info(trace: TraceHandle, /) -> str: ...
 def convert(

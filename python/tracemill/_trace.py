@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, SupportsIndex, TypeAlias, TypeVar, Unpack
 
 from tracemill import _core
+from tracemill._registry import Registry, handle_of
 from tracemill._selection import Names, Selection, names, narrow
 from tracemill._table import Table
 
@@ -170,12 +171,14 @@ def open(
     each: bool = False,
     salvage: bool = False,
     threads: int | None = None,
+    registry: Registry | None = None,
 ) -> Trace:
     """Open a trace: a path, the bytes of a file, or a list of those.
 
     Files that are not a host and its guests need `merge`, if they share a clock, or `each`, which
     takes them one by one and adds a `trace` column. `salvage` reads every whole page of a damaged
-    file. `threads` defaults to one for each CPU, at most 8.
+    file. `threads` defaults to one for each CPU, at most 8. `registry` has names for the print
+    formats, which labels come from.
     """
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
@@ -188,6 +191,6 @@ def open(
         else (b"<memory %d>" % i, item if isinstance(item, bytes) else bytes(memoryview(item)))
         for i, item in enumerate(source, 1)
     )
-    handle = _core.open(files, threads or 0, merge, each, salvage)
+    handle = _core.open(files, threads or 0, merge, each, salvage, handle_of(registry))
     _warn(handle, 2)
     return Trace(handle, ", ".join(repr(os.fsdecode(name)) for name, _ in files))

@@ -74,6 +74,25 @@ const struct tm_field *tm_format_field(struct tm_format *format, const char *nam
 	return layout ? tm_layout_field(layout, name) : NULL;
 }
 
+bool tm_format_field_at(struct tm_format *format, size_t index, struct tm_field_info *ret)
+{
+	static const enum tm_shape shapes[] = {
+	    [TM_FIELD_INT] = TM_SHAPE_INTEGER,       [TM_FIELD_STRING] = TM_SHAPE_STRING,
+	    [TM_FIELD_STRING_REF] = TM_SHAPE_STRING, [TM_FIELD_ARRAY] = TM_SHAPE_ARRAY,
+	    [TM_FIELD_CPUMASK] = TM_SHAPE_CPUMASK,   [TM_FIELD_KERNEL_STACK] = TM_SHAPE_ARRAY,
+	    [TM_FIELD_USER_STACK] = TM_SHAPE_ARRAY,
+	};
+	const struct tm_layout *layout = format ? tm_format_layout(format) : NULL;
+
+	if (!layout || index >= layout->field_count)
+		return false;
+	const struct tm_field *field = &layout->fields[index];
+
+	*ret = (struct tm_field_info){field, field->name, shapes[field->kind], field->width,
+	                              field->is_signed};
+	return true;
+}
+
 bool tm_event_int(const struct tm_event *event, const struct tm_field *field, int64_t *ret)
 {
 	if (!field || (field->kind != TM_FIELD_INT && field->kind != TM_FIELD_STRING_REF) ||
