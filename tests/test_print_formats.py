@@ -92,6 +92,11 @@ def test_strings_and_idioms(print_fmt, wanted):
     assert body(print_fmt, declarations, values) == wanted
 
 
+def test_a_null_string():
+    print_fmt = '"[%s] [%.*s]", REC->n ? "a" : ((void *)0), REC->n, REC->n ? "a" : ((void *)0)'
+    assert both(print_fmt, "int n") == ("[(null)] []", "[] []")
+
+
 FLAGS = '{3, "BOTH"}, {1, "A"}, {2, "B"}, {1 << 3, "D"}, {0, ((void *)0)}, {16, "AFTER_END"}'
 
 

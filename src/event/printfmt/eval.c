@@ -310,9 +310,10 @@ void tm_pf_emit(const struct pf_node *node, struct pf_run *run)
 	} else {
 		struct tm_value value = tm_pf_eval_value(node, run);
 
+		/* For a literal NULL, trace-cmd prints nothing. */
 		if (value.bytes)
 			tm_buf_add(run->out, value.bytes, strnlen(value.bytes, value.size));
-		else
+		else if (value.number || node->op != PF_CONSTANT || run->target->style == TM_STYLE_KERNEL)
 			emit_address(value.number, run);
 	}
 }

@@ -92,8 +92,7 @@ void tm_pf_parse_format(struct pf_compiler *c, struct tm_span text, struct tm_bu
 	struct tm_buf string = {0}, before = {0};
 	enum pf_found found = PF_FOUND_SPEC;
 
-	c->defeats_tracecmd |=
-	    text.len && (memchr(text.ptr, '\t', text.len) || memchr(text.ptr, '\n', text.len));
+	c->defeats_tracecmd |= text.len && memchr(text.ptr, '\t', text.len);
 	take_string(c, &text, &string);
 	c->tokens = tm_pf_tokens(c, text);
 	for (struct tm_span rest = {string.data, string.len}; found == PF_FOUND_SPEC && !c->problem;) {

@@ -261,12 +261,21 @@ static struct pf_type parse_cast_type(struct pf_compiler *c)
 	return type;
 }
 
+static struct pf_node *parse_sizeof(struct pf_compiler *c)
+{
+	struct tm_span first = tm_pf_peek(c, 1)->text;
+
+	c->defeats_tracecmd |= !tm_span_is(first, "int") && !tm_span_is(first, "long") &&
+	                       !tm_span_is(first, "unsigned") && !tm_span_is(first, "REC");
+	return tm_pf_size_of(c, is_cast(c) ? parse_cast_type(c) : parse_unary(c)->type);
+}
+
 static struct pf_node *parse_prefixed(struct pf_compiler *c)
 {
 	uint32_t kind = tm_pf_peek(c, 0)->kind;
 
 	if (tm_pf_accept_word(c, "sizeof"))
-		return tm_pf_size_of(c, is_cast(c) ? parse_cast_type(c) : parse_unary(c)->type);
+		return parse_sizeof(c);
 	if (tm_pf_accept_word(c, "__extension__"))
 		return parse_unary(c);
 	if (kind > ' ' && kind < 0x7f && strchr("+-~!*&", (int)kind) && tm_pf_accept(c, kind))

@@ -100,6 +100,7 @@ static void milliseconds(void *context, struct tm_macro_call *call)
 
 	(void)context;
 	if (!entry && c->target->style == TM_STYLE_TRACECMD) {
+		ticks->is_field = false;
 		call->result = ticks;
 		return;
 	}
