@@ -14,7 +14,7 @@ struct command {
 	int (*run)(const struct command *command, int argc, char **argv);
 };
 
-extern const struct command convert_command, info_command;
+extern const struct command convert_command, info_command, report_command;
 
 /* terminal.c: each of the first three returns the exit status. */
 __attribute__((format(printf, 2, 3))) int usage_error(const struct command *command,
@@ -29,6 +29,8 @@ void obey_signal(void);
 /* A `progress` callback: a line on a terminal for work past a second. */
 int show_progress(void *context, uint64_t done, uint64_t total);
 void clear_progress(void);
+/* From now on show_progress() draws nothing. */
+void hide_progress(void);
 void print_warnings(const struct tm_trace *trace);
 
 /* A list of arguments that ends in NULL; `items` is NULL until there is one. */
@@ -43,6 +45,7 @@ struct input {
 	struct tm_selection selection;
 	struct list files, events, comms, filters, exclusions, btfs, defines;
 	char *cpus, *pids;
+	struct tm_file *settings; /* NULL, or for each file all but its path */
 };
 
 /* A command's own long flags are numbered from here. */

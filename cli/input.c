@@ -44,7 +44,7 @@ static const struct option input_flags[] = {
     {0},
 };
 
-static const char input_help[] =
+static const char selection_help[] =
     "\nSelection:\n"
     "  -e, --event NAME     sched_switch, sched:sched_switch, a system or a glob; repeatable\n"
     "  --start T, --end T   seconds as in 1234.567890, or +2.5s from the first event;\n"
@@ -55,7 +55,8 @@ static const char input_help[] =
     "  --comm NAME          events of tasks with this name at the time; repeatable\n"
     "  --filter FILTER      such as 'sched_switch: prev_state == 0 && next_comm ~ \"k*\"';\n"
     "                       of several, one must match\n"
-    "  --exclude FILTER     leave out what it matches; repeatable\n"
+    "  --exclude FILTER     leave out what it matches; repeatable\n";
+static const char reading_help[] =
     "\nReading (FILE may be - for standard input, and compressed with gzip or zstd):\n"
     "  --merge              take several files to share a clock\n"
     "  --each               take several files one by one, and add a `trace` column\n"
@@ -185,7 +186,9 @@ bool parse_arguments(const struct command *command, int argc, char **argv, const
 	*status = 0;
 	for (int flag; !*status && (flag = getopt_long(argc, argv, letters, flags, NULL)) != -1;) {
 		if (flag == 'h') {
-			printf("%s%s", command->help, input_help);
+			/* A command that has its own -e says itself how to select. */
+			printf("%s%s%s", command->help, strchr(own_letters, 'e') ? "" : selection_help,
+			       reading_help);
 			*status = finish_output();
 			return false;
 		}
@@ -193,7 +196,8 @@ bool parse_arguments(const struct command *command, int argc, char **argv, const
 			list_add(&input->files, optarg);
 		else if (flag == '?' || flag == ':')
 			*status = bad_flag(command, flag, argv[optind - 1]);
-		else if ((*status = take_input_flag(command, input, flag, optarg)) < 0)
+		else if ((flag < START && strchr(own_letters, flag)) ||
+		         (*status = take_input_flag(command, input, flag, optarg)) < 0)
 			*status = take(context, flag, optarg);
 	}
 	while (!*status && optind < argc)
@@ -222,6 +226,8 @@ static int open_input(struct input *input, struct tm_trace **whole, struct tm_tr
 {
 	struct tm_file *files = need(calloc(input->files.count, sizeof(*files)));
 
+	if (input->settings)
+		memcpy(files, input->settings, input->files.count * sizeof(*files));
 	for (size_t i = 0; i < input->files.count; i++)
 		files[i].path = input->files.items[i];
 	input->open.size = sizeof(input->open);
@@ -282,6 +288,7 @@ void input_free(struct input *input)
 	free(input->defines.items);
 	free(input->filters.items);
 	free(input->exclusions.items);
+	free(input->settings);
 	free(input->cpus);
 	free(input->pids);
 }

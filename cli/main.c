@@ -5,6 +5,7 @@
 
 static const struct command *const commands[] = {
     &info_command,
+    &report_command,
     &convert_command,
     NULL,
 };

@@ -9,13 +9,18 @@
 #include "cli.h"
 
 static volatile sig_atomic_t caught_signal;
-static bool progress_shown;
+static bool progress_shown, progress_hidden;
 
 void clear_progress(void)
 {
 	if (progress_shown)
 		fputs("\r\033[K", stderr);
 	progress_shown = false;
+}
+
+void hide_progress(void)
+{
+	progress_hidden = true;
 }
 
 int usage_error(const struct command *command, const char *fmt, ...)
@@ -90,7 +95,7 @@ int show_progress(void *context, uint64_t done, uint64_t total)
 
 	if (started == 0)
 		started = seconds;
-	if (seconds - started >= 1 && total && isatty(STDERR_FILENO)) {
+	if (seconds - started >= 1 && total && !progress_hidden && isatty(STDERR_FILENO)) {
 		fprintf(stderr, "\rtracemill: %3u%%\r", (unsigned)(done * 100 / total));
 		progress_shown = true;
 	}

@@ -15,6 +15,8 @@ struct tm_file {
 	const char *path; /**< "-" is standard input; with `data`, only a name for messages */
 	const void *data; /**< the file in memory, or NULL; must outlive every handle on the trace */
 	size_t size;
+	uint64_t ts_hz;    /**< if not 0, its clock ticks this often in a second */
+	int64_t ts_offset; /**< to add to its times, after any other correction */
 };
 
 struct tm_open_opts {
@@ -31,6 +33,9 @@ struct tm_open_opts {
 	void *progress_context;
 	/** Names for print formats, or NULL. It must outlive every handle on the trace. */
 	const struct tm_registry *registry;
+	bool raw_ts;   /**< times as they were recorded, whatever the file or another option says */
+	bool no_date;  /**< leave out a file's offset to the wall clock */
+	bool align_ts; /**< count times from the start of the earliest buffer */
 };
 
 /**

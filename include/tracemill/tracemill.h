@@ -20,6 +20,7 @@
 #include "tracemill/info.h"
 #include "tracemill/printfmt.h"
 #include "tracemill/reader.h"
+#include "tracemill/report.h"
 #include "tracemill/table.h"
 #include "tracemill/trace.h"
 

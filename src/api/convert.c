@@ -64,3 +64,13 @@ int tm_trace_convert(const struct tm_trace *trace, const char *path,
 	}
 	return no_such_format(ours.to, err);
 }
+
+int tm_trace_report(const struct tm_trace *trace, const char *path,
+                    const struct tm_report_opts *opts, struct tm_error *err)
+{
+	struct tm_report_opts ours;
+
+	TM_TRY(tm_options_copy(&ours, sizeof(ours), opts, err));
+	TM_TRY(refuse_an_input(trace->set, path, err));
+	return tm_write_report(trace, path, &ours, err);
+}

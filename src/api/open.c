@@ -114,6 +114,8 @@ int tm_trace_open_files(const struct tm_file *files, size_t count, const struct 
 	if (!rc)
 		rc = tm_fileset_join(set, err);
 	if (!rc)
+		rc = tm_fileset_adjust_clocks(set, files, err);
+	if (!rc)
 		rc = tm_trace_create(set, ret, err);
 	tm_fileset_release(set);
 	return rc;

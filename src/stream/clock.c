@@ -76,6 +76,14 @@ static uint64_t scale(uint64_t value, uint32_t mult, uint32_t shift)
 	return shift < 96 ? (high + (low >> 32)) >> (shift - 32) : 0;
 }
 
+/* In floating point, to round as trace-cmd does. */
+static int64_t from_ticks(uint64_t ticks, uint64_t hz)
+{
+	double ns = (double)ticks * (1e9 / (double)hz);
+
+	return ns < 0x1p63 ? (int64_t)ns : INT64_MAX;
+}
+
 void tm_clock_correct(const struct tm_clock *clock, int32_t shift_cpu, struct tm_record *records,
                       size_t count)
 {
@@ -83,7 +91,9 @@ void tm_clock_correct(const struct tm_clock *clock, int32_t shift_cpu, struct tm
 
 	if (shift_cpu >= 0 && (size_t)shift_cpu < clock->shift_count && clock->shifts[shift_cpu].count)
 		shift_to_host(&clock->shifts[shift_cpu], clock->interpolate, records, count);
-	for (size_t i = 0; clock->mult && i < count; i++)
+	for (size_t i = 0; clock->hz && i < count; i++)
+		records[i].ts = from_ticks((uint64_t)records[i].ts, clock->hz);
+	for (size_t i = 0; clock->mult && !clock->hz && i < count; i++)
 		records[i].ts = (int64_t)scale((uint64_t)records[i].ts, clock->mult, clock->shift);
 	for (size_t i = 0; offset && i < count; i++)
 		records[i].ts = (int64_t)((uint64_t)records[i].ts + offset);

@@ -20,7 +20,8 @@ struct tm_clock {
 	struct tm_clock_samples *shifts;
 	size_t shift_count;
 	bool interpolate;
-	/* Then cycles to nanoseconds, unless `mult` is 0. */
+	/* Then cycles to nanoseconds: by the user's `hz`, or else by `mult`, unless that is 0 too. */
+	uint64_t hz;
 	uint32_t mult, shift;
 	/* Then both of these are added. */
 	int64_t offset, date_offset;

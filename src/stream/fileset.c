@@ -251,6 +251,44 @@ int tm_fileset_join(struct tm_fileset *set, struct tm_error *err)
 	return assign_ids(set, err);
 }
 
+static int align_clocks(struct tm_fileset *set, struct tm_error *err)
+{
+	struct tm_loader loader = {0};
+	int64_t first = INT64_MAX;
+	int rc = 0;
+
+	for (uint32_t i = 0; i < set->lane_count && !rc; i++) {
+		int64_t start = INT64_MAX;
+
+		if (set->lanes[i]->block_count)
+			rc = tm_fileset_peek(set, i, 0, &loader, &start, err);
+		first = TM_MIN(first, start);
+	}
+	tm_loader_free(&loader);
+	for (size_t i = 0; i < set->source_count && first != INT64_MAX; i++) {
+		struct tm_clock *clock = &set->sources[i]->clock;
+
+		clock->offset = (int64_t)((uint64_t)clock->offset - (uint64_t)first);
+	}
+	return rc;
+}
+
+int tm_fileset_adjust_clocks(struct tm_fileset *set, const struct tm_file *files,
+                             struct tm_error *err)
+{
+	for (size_t i = 0; i < set->source_count; i++) {
+		struct tm_clock *clock = &set->sources[i]->clock;
+
+		clock->hz = files[i].ts_hz;
+		clock->offset = (int64_t)((uint64_t)clock->offset + (uint64_t)files[i].ts_offset);
+		if (set->opts.no_date)
+			clock->date_offset = 0;
+		if (set->opts.raw_ts)
+			*clock = (struct tm_clock){0};
+	}
+	return set->opts.align_ts && !set->opts.raw_ts ? align_clocks(set, err) : 0;
+}
+
 static void correct(const struct tm_lane *lane, struct tm_record *records, size_t count)
 {
 	tm_clock_correct(&lane->source->clock, *lane->buffer->name ? -1 : lane->cpu, records, count);

@@ -28,6 +28,11 @@ struct tm_lane {
 	uint64_t size; /* in the file */
 };
 
+/* Where a CPU's data is in the file. */
+struct tm_place {
+	uint64_t offset, size;
+};
+
 /* What a thread keeps from one load to the next. Zeroed is ready. */
 struct tm_loader {
 	struct tm_coder coder;
@@ -67,8 +72,11 @@ struct tm_source {
 
 	/* No string is NULL. */
 	const char *name, *format, *compression, *uname, *recorder;
-	const char *cpu_stats;      /* the text of the kernel's per_cpu/cpuN/stats files */
-	struct tm_span dat_options; /* of a trace.dat, as they are there: those that we do not use */
+	const char *cpu_stats;         /* the text of the kernel's per_cpu/cpuN/stats files */
+	struct tm_span dat_options;    /* of a trace.dat, as they are there: those that we do not use */
+	const struct tm_place *places; /* of the top buffer, by CPU, as the file lists them */
+	size_t place_count;
+	bool names_clock; /* the file does; old ones do not */
 	unsigned version, cpus;
 	uint64_t size;
 	uint64_t dropped; /* events that a full buffer refused; no gap marks their place */
@@ -77,6 +85,7 @@ struct tm_source {
 	uint64_t trace_id, host_id;
 	const uint64_t *guest_ids;
 	size_t guest_count;
+	struct tm_map guest_threads; /* by the pid that runs a guest's CPU: its place in `guest_ids` */
 
 	/* The file that it was opened from, so that no output replaces it; 0 for memory. */
 	uint64_t device, inode;
@@ -111,7 +120,8 @@ static inline const char *tm_source_clock(const struct tm_source *source)
 
 static inline bool tm_source_in_nanoseconds(const struct tm_source *source)
 {
-	return source->clock.mult || tm_clock_in_nanoseconds(tm_source_clock(source));
+	return source->clock.mult || source->clock.hz ||
+	       tm_clock_in_nanoseconds(tm_source_clock(source));
 }
 
 #endif

@@ -62,7 +62,8 @@ static uint32_t find_buffer(struct tm_union *all, const struct tm_source *source
                             const struct tm_source *namesake, const struct tm_buffer *theirs)
 {
 	const char *slash = strrchr(namesake->name, '/');
-	struct tm_buffer buffer = {theirs->name, source->clock.mult ? "tsc2nsec" : theirs->clock,
+	struct tm_buffer buffer = {theirs->name,
+	                           source->clock.mult || source->clock.hz ? "tsc2nsec" : theirs->clock,
 	                           all->ring.page_size};
 
 	if (namesake->index)

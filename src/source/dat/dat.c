@@ -9,6 +9,7 @@ static void close_dat(struct tm_source *source)
 
 	tm_dat_free_lanes(dat);
 	tm_catalog_destroy(source->catalog);
+	tm_map_free(&source->guest_threads);
 	tm_buf_free(&dat->guests);
 	tm_buf_free(&dat->stats);
 	tm_buf_free(&dat->passed_on);

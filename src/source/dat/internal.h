@@ -50,10 +50,10 @@ struct tm_dat {
 	/* Where each part of the header starts: its size (version 6) or its section (7); 0 if absent.
 	 */
 	uint64_t parts[TM_DAT_ID_COUNT];
-	bool has_clock_option;
 	const char *clock;
 	struct tm_buf buffers; /* struct tm_dat_buffer */
 	struct tm_buf extents; /* struct tm_dat_extent; in the end, one for each lane */
+	struct tm_buf places;  /* the source's */
 	struct tm_buf guests, stats, passed_on;
 	struct tm_arena arena;
 };

@@ -26,6 +26,19 @@ int tm_dat_add_buffer(struct tm_dat *dat, struct tm_cursor *cursor, struct tm_da
 	return tm_dat_check_memory(dat, cursor);
 }
 
+static void note_place(struct tm_dat *dat, uint32_t cpu, struct tm_place place)
+{
+	size_t size = (cpu + 1) * sizeof(place);
+
+	if (!tm_buf_fill(&dat->places, 0, size - TM_MIN(size, dat->places.len))) {
+		dat->extents.failed = true;
+		return;
+	}
+	((struct tm_place *)dat->places.data)[cpu] = place;
+	dat->source.places = dat->places.data;
+	dat->source.place_count = TM_BUF_COUNT(&dat->places, struct tm_place);
+}
+
 int tm_dat_add_extent(struct tm_dat *dat, struct tm_cursor *cursor, size_t buffer, uint32_t cpu,
                       uint64_t offset, uint64_t size)
 {
@@ -34,6 +47,8 @@ int tm_dat_add_extent(struct tm_dat *dat, struct tm_cursor *cursor, size_t buffe
 
 	tm_cursor_limit(cursor, (uint64_t)cpu + 1, TM_DAT_MAX_CPUS, "CPUs");
 	tm_cursor_limit(cursor, extent_count(dat) + !!size, TM_MAX_LANES, "CPU buffers");
+	if (!cursor->rc && !*tm_dat_buffer(dat, buffer)->buffer.name)
+		note_place(dat, cpu, (struct tm_place){offset, size});
 	if (size && !cursor->rc)
 		tm_buf_add(&dat->extents, &extent, sizeof(extent));
 	return tm_dat_check_memory(dat, cursor);
@@ -185,5 +200,6 @@ void tm_dat_free_lanes(struct tm_dat *dat)
 		free(extents[i].broken);
 	}
 	tm_buf_free(&dat->extents);
+	tm_buf_free(&dat->places);
 	tm_buf_free(&dat->buffers);
 }

@@ -133,8 +133,16 @@ static void read_guest(struct tm_dat *dat, struct tm_cursor *cursor)
 {
 	tm_cursor_string(cursor, TM_DAT_MAX_NAME);
 	uint64_t id = tm_cursor_u64(cursor);
+	uint32_t place = (uint32_t)TM_BUF_COUNT(&dat->guests, uint64_t);
 
 	tm_buf_add(&dat->guests, &id, sizeof(id));
+	/* A count, then the number and the thread of each CPU. */
+	tm_cursor_skip(cursor, TM_MIN(tm_cursor_left(cursor), 4));
+	while (tm_cursor_left(cursor) >= 8) {
+		tm_cursor_skip(cursor, 4);
+		tm_map_set(&dat->source.guest_threads, tm_cursor_u32(cursor), place);
+	}
+	dat->guests.failed |= dat->source.guest_threads.failed;
 }
 
 /* Our own recorder keeps its notes after the NUL. */
@@ -187,7 +195,7 @@ static void read_option(struct tm_dat *dat, unsigned id, struct tm_cursor *curso
 		read_buffer(dat, cursor);
 		break;
 	case TM_DAT_TRACECLOCK:
-		dat->has_clock_option = true;
+		dat->source.names_clock = true;
 		dat->clock = tm_dat_active_clock(dat, rest_as_text(cursor));
 		break;
 	case TM_DAT_UNAME:

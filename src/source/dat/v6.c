@@ -40,7 +40,7 @@ static int read_cpu_table(struct tm_dat *dat, struct tm_cursor *cursor, size_t b
 
 		tm_dat_add_extent(dat, cursor, buffer, cpu, offset, tm_cursor_u64(cursor));
 	}
-	if (dat->has_clock_option)
+	if (dat->source.names_clock)
 		tm_dat_buffer(dat, buffer)->buffer.clock = read_clock(dat, cursor);
 	return tm_dat_check_memory(dat, cursor);
 }

@@ -273,6 +273,7 @@ static int make_lanes(struct folder *folder, struct tm_error *err)
 	const struct cpu_file *files = folder->files.data;
 	size_t count = TM_BUF_COUNT(&folder->files, struct cpu_file);
 
+	source->names_clock = true;
 	source->buffers = folder->buffers.data;
 	source->buffer_count = buffer_count(folder);
 	source->lanes = tm_arena_alloc(&folder->arena, count, sizeof(*source->lanes));

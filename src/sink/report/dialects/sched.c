@@ -1,0 +1,149 @@
+/* trace-cmd's scheduler events. They are most of many traces, so they are written by hand. */
+#include <ctype.h>
+
+#include "sink/report/style.h"
+
+#define COMM_SIZE 16
+/* For all but the names. */
+#define ROOM 320
+
+enum {
+	PREV_PID,
+	PREV_COMM,
+	NEXT_PID,
+	NEXT_COMM,
+	PREV_PRIO,
+	NEXT_PRIO,
+	PREV_STATE,
+};
+
+enum {
+	PID,
+	COMM,
+	PRIO,
+	SUCCESS,
+	TARGET_CPU,
+};
+
+static inline uint64_t zero_bytes(uint64_t word)
+{
+	return (word - 0x0101010101010101) & ~word & 0x8080808080808080;
+}
+
+static inline char *put_comm(char *out, const struct tm_field *field,
+                             const struct tm_record *record)
+{
+	if (TM_UNLIKELY(field->size != COMM_SIZE || field->place != TM_PLACE_FIXED)) {
+		struct tm_span text = tm_field_string(field, record->data, record->size);
+
+		return text.len ? mempcpy(out, text.ptr, text.len) : out;
+	}
+	const uint8_t *name = record->data + field->offset;
+	uint64_t low = zero_bytes(tm_load64(name, false)),
+	         high = zero_bytes(tm_load64(name + 8, false));
+	unsigned high_len = high ? (unsigned)__builtin_ctzll(high) / 8 : 8;
+
+	memcpy(out, name, COMM_SIZE);
+	return out + (low ? (unsigned)__builtin_ctzll(low) / 8 : 8 + high_len);
+}
+
+/* With at least @digits of them, which is 1 or 3. */
+static inline char *put_small(char *out, const struct rp_style *style, int32_t value, int digits)
+{
+	if (TM_UNLIKELY(value < (digits == 3 ? 0 : 100) || value > 999))
+		return tm_put_int(out, value);
+	memcpy(out, style->report->digits[value], 4);
+	return out + 3;
+}
+
+/* "NAME:PID [PRIO]"; the name's field follows the pid's. */
+static inline char *put_task(char *out, const struct rp_style *style,
+                             const struct tm_record *record, size_t pid, size_t prio)
+{
+	out = RP_PUT(put_comm(out, style->fields[pid + 1], record), ":");
+	out = RP_PUT(tm_put_int(out, (int64_t)rp_int(style, record, pid)), " [");
+	return RP_PUT(put_small(out, style, (int32_t)rp_int(style, record, prio), 1), "]");
+}
+
+static void print_switch(const struct rp_style *style, const struct rp_line *line,
+                         struct tm_buf *out)
+{
+	const struct tm_record *record = line->record;
+	uint32_t state = (uint32_t)rp_int(style, record, PREV_STATE) & style->state_mask;
+	char *p = tm_buf_reserve(out, ROOM + (size_t)2 * record->size);
+
+	if (!p)
+		return;
+	p = RP_PUT(put_task(p, style, record, PREV_PID, PREV_PRIO), " ");
+	*p++ = style->states[__builtin_ctz(state | 1U << RP_STATE_BITS)];
+	while (TM_UNLIKELY(state &= state - 1)) {
+		*p++ = '|';
+		*p++ = style->states[__builtin_ctz(state)];
+	}
+	tm_buf_commit(out, put_task(RP_PUT(p, " ==> "), style, record, NEXT_PID, NEXT_PRIO));
+}
+
+static void print_wakeup(const struct rp_style *style, const struct rp_line *line,
+                         struct tm_buf *out)
+{
+	const struct tm_record *record = line->record;
+	char *p = tm_buf_reserve(out, ROOM + record->size);
+
+	if (!p)
+		return;
+	p = put_task(p, style, record, PID, PRIO);
+	if (style->fields[SUCCESS])
+		p = tm_put_int(RP_PUT(p, " success="), (int64_t)rp_int(style, record, SUCCESS));
+	if (style->fields[TARGET_CPU])
+		p = put_small(RP_PUT(p, " CPU:"), style, (int32_t)rp_int(style, record, TARGET_CPU), 3);
+	tm_buf_commit(out, p);
+}
+
+/* The letter that the print format gives a state of one bit, or 0. */
+static char letter_of(const struct tm_program *labels, const struct tm_field *field, unsigned bit,
+                      struct tm_buf *payload, struct tm_buf *text)
+{
+	uint8_t *bytes = payload->data;
+
+	tm_store(bytes + field->offset, 1U << bit, field->width, field->big_endian);
+	text->len = 0;
+	tm_program_print(labels, bytes, payload->len, text);
+	const char *label = text->data;
+
+	return text->len == 1 && *label != 'R' && isalpha((uint8_t)*label) ? *label : '\0';
+}
+
+/* The bits have moved from kernel to kernel, while trace-cmd keeps those of Linux 2.6. */
+static int find_states(struct rp_style *style, struct tm_printer *printer, struct tm_error *err)
+{
+	const struct tm_field *field = style->fields[PREV_STATE];
+	struct tm_buf payload = {0}, text = {0};
+	const struct tm_program *labels;
+
+	TM_TRY(tm_printer_labels(printer, style->format, field, &labels, err));
+	/* A record that is too short for the field is not printed here. */
+	if (labels && tm_field_end(field) <= TM_KIB(64) &&
+	    tm_buf_fill(&payload, 0, tm_field_end(field)))
+		for (unsigned bit = 0; bit < RP_STATE_BITS; bit++)
+			if ((style->states[bit] = letter_of(labels, field, bit, &payload, &text)))
+				style->state_mask |= 1U << bit;
+	if (!style->state_mask) {
+		strcpy(style->states, "SDTtZXxW");
+		style->state_mask = 0xff;
+	}
+	style->states[RP_STATE_BITS] = 'R';
+	bool failed = payload.failed || text.failed;
+
+	tm_buf_free(&payload);
+	tm_buf_free(&text);
+	return failed ? tm_fail_memory(err) : 0;
+}
+
+const struct rp_dialect tm_rp_sched_dialects[] = {
+    {"sched", "sched_switch",
+     "prev_pid $prev_comm next_pid $next_comm prev_prio next_prio prev_state",
+     .print = print_switch, .prepare = find_states, .role = RP_NAMES_TWO},
+    {"sched", "sched_wakeup sched_wakeup_new", "pid $comm prio ?success ?target_cpu",
+     .print = print_wakeup, .role = RP_NAMES_ONE},
+    {0},
+};

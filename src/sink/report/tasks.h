@@ -1,0 +1,50 @@
+/*
+ * The task column, by trace-cmd's rule: a pid has the name in the file's saved table, or else the
+ * first that a scheduler event in an earlier line gave it.
+ */
+#ifndef TM_SINK_REPORT_TASKS_H
+#define TM_SINK_REPORT_TASKS_H
+
+#include "sink/report/report.h"
+
+#define RP_RECENT_TASKS 1024
+
+struct rp_task {
+	uint64_t key;     /* 0 in an unused entry */
+	const char *text; /* padded, and valid until the end */
+	uint16_t len;
+	bool has_name;
+};
+
+/* Set `report` and zero the rest. */
+struct rp_tasks {
+	const struct rp_report *report;
+	struct rp_task recent[RP_RECENT_TASKS];
+	struct tm_map places; /* in `all`, by key */
+	struct tm_buf all, text;
+	struct tm_arena arena;
+};
+
+/* Put a task among the recent ones. Lack of memory shows in tm_rp_tasks_check(). */
+void tm_rp_recall_task(struct rp_tasks *tasks, uint64_t key, struct rp_task *recent);
+/* For a task from rp_find_task() that has no name. */
+void tm_rp_name_task(struct rp_tasks *tasks, struct rp_task *recent, struct tm_span name);
+int tm_rp_tasks_check(const struct rp_tasks *tasks, struct tm_error *err);
+void tm_rp_tasks_free(struct rp_tasks *tasks);
+
+static inline uint64_t rp_task_key(uint32_t source, int32_t pid)
+{
+	return (uint64_t)(source + 1) << 32 | (uint32_t)pid;
+}
+
+/* Valid until the next call. */
+static inline struct rp_task *rp_find_task(struct rp_tasks *tasks, uint32_t source, int32_t pid)
+{
+	struct rp_task *recent = &tasks->recent[((uint32_t)pid + 509 * source) % RP_RECENT_TASKS];
+
+	if (TM_UNLIKELY(recent->key != rp_task_key(source, pid)))
+		tm_rp_recall_task(tasks, rp_task_key(source, pid), recent);
+	return recent;
+}
+
+#endif
