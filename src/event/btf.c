@@ -215,7 +215,7 @@ static int read_part(struct part *part, const char *file, const struct tm_buf *d
 		uint32_t offset = (uint32_t)(p - part->types.ptr);
 
 		if (!type.kind || type.kind >= KIND_COUNT)
-			return tm_cursor_damage(&cursor, "a type is of the unknown kind %u", type.kind);
+			return tm_fail(err, TM_ERR_UNSUPPORTED, "%s: a type is of the unknown kind %u", file, type.kind);
 		tm_cursor_skip(&cursor, tails[type.kind].once + tails[type.kind].each * type.members);
 		tm_buf_add(&part->offsets, &offset, sizeof(offset));
 	}
@@ -291,6 +291,9 @@ static int load(struct tm_catalog *catalog, struct tm_error *err)
 
 	if (!rc && data.len)
 		rc = tm_btf_add(&btf, "the trace's BTF", &data, err);
+	/* The trace is still good if its BTF is newer than we are. */
+	if (rc == TM_ERR_UNSUPPORTED)
+		rc = 0;
 	tm_buf_free(&data);
 	catalog->btf = rc ? NULL : tm_arena_alloc(&catalog->arena, 1, sizeof(btf));
 	if (!catalog->btf) {

@@ -32,22 +32,26 @@ static enum pf_step_kind number_kind(const struct pf_spec *spec)
 	                                 : PF_STEP_NUMBER;
 }
 
+static enum pf_step_kind text_kind(const struct pf_node *value)
+{
+	if (value->op == PF_VIEW && value->field->place == TM_PLACE_FIXED &&
+	    value->field->size == NAME_SIZE)
+		return PF_STEP_NAME;
+	if (value->op == PF_CHOICE && value->kids[0].op == PF_BITS && value->kids[1].op == PF_LITERAL &&
+	    value->kids[2].op == PF_LITERAL)
+		return PF_STEP_EITHER;
+	return PF_STEP_TEXT;
+}
+
 static enum pf_step_kind kind_of(const struct pf_step *step)
 {
 	const struct pf_spec *spec = &step->spec;
-	const struct pf_node *value = step->value;
 	bool is_plain = spec->width < 0 && spec->precision < 0 && !spec->alternate;
 
 	if (step->width || step->precision)
 		return PF_STEP_ANY;
-	if (spec->conversion == 's' && is_plain) {
-		bool is_name = value->op == PF_VIEW && value->field->place == TM_PLACE_FIXED &&
-		               value->field->size == NAME_SIZE;
-
-		return is_name ? PF_STEP_NAME : PF_STEP_TEXT;
-	}
-	if (value->op != PF_BITS)
-		return PF_STEP_ANY;
+	if (spec->conversion == 's')
+		return is_plain ? text_kind(step->value) : PF_STEP_ANY;
 	if (spec->conversion == 'p' && is_plain && !spec->form[0])
 		return PF_STEP_ADDRESS;
 	if (spec->conversion == 'p' && is_plain && tm_pf_prints_symbol(spec) && spec->form[0] != 'B')
@@ -59,14 +63,25 @@ static enum pf_step_kind kind_of(const struct pf_step *step)
 /* Note what a short cut reads and writes. */
 static void prepare(struct pf_step *step, struct tm_program *program)
 {
-	if (step->kind == PF_STEP_NAME) {
-		step->bits.offset = step->value->field->offset;
-		program->min_size = TM_MAX(program->min_size, step->bits.offset + NAME_SIZE);
-	} else {
-		step->bits = step->value->bits;
-		program->min_size = TM_MAX(program->min_size, step->bits.offset + 8);
-	}
+	const struct pf_node *value = step->value;
+
 	program->room += step->kind == PF_STEP_SYMBOL ? TM_SYMBOL_ROOM : pf_number_room(&step->spec);
+	if (step->kind == PF_STEP_NAME) {
+		step->bits.offset = value->field->offset;
+		program->min_size = TM_MAX(program->min_size, step->bits.offset + NAME_SIZE);
+		return;
+	}
+	if (step->kind == PF_STEP_EITHER) {
+		program->room += TM_MAX(value->kids[1].text.len, value->kids[2].text.len);
+		value = &value->kids[0];
+	}
+	if (value->op == PF_BITS) {
+		step->bits = value->bits;
+		program->min_size = TM_MAX(program->min_size, step->bits.offset + 8);
+	} else {
+		step->then = step->kind;
+		step->kind = PF_STEP_COMPUTED;
+	}
 }
 
 static void make_step(struct pf_compiler *c, const struct pf_piece *piece, struct pf_step *step,

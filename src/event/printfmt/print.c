@@ -20,26 +20,6 @@ static void print_any(const struct pf_step *step, struct pf_run *run)
 		tm_pf_fit_text(run, start, &spec);
 }
 
-/* Any step, whatever the record holds. */
-static inline void print_step(const struct tm_program *program, const struct pf_step *step,
-                              struct pf_run *run)
-{
-	size_t start = run->out->len;
-
-	run->unknown = run->leaving = false;
-	run->scratch_len = 0;
-	if (step->kind == PF_STEP_TEXT)
-		tm_pf_emit(step->value, run);
-	else if (step->kind == PF_STEP_BPRINT)
-		tm_pf_print_bprint(program, run);
-	else
-		print_any(step, run);
-	if (TM_UNLIKELY(run->unknown)) {
-		pf_take_back(run, start);
-		tm_buf_add_str(run->out, TM_UNKNOWN_TEXT);
-	}
-}
-
 /* The high bit of the first byte of @word that is 0, and perhaps of later ones. */
 static inline uint64_t zero_bytes(uint64_t word)
 {
@@ -56,12 +36,10 @@ static inline char *put_name(char *out, const uint8_t *name)
 	return out + (low ? (unsigned)__builtin_ctzll(low) / 8 : 8 + high_len);
 }
 
-static inline char *put_short_cut(char *out, const struct pf_step *step, const uint8_t *payload,
-                                  const struct pf_target *target)
+TM_SPECIALIZE char *put_short_cut(char *out, const struct pf_step *step, enum pf_step_kind kind,
+                                  uint64_t value, const struct pf_target *target)
 {
-	uint64_t value = pf_load_bits(&step->bits, payload, target->abi.big_endian);
-
-	switch (step->kind) {
+	switch (kind) {
 	case PF_STEP_SIGNED:
 		return tm_put_int(out, (int64_t)value);
 	case PF_STEP_UNSIGNED:
@@ -77,10 +55,42 @@ static inline char *put_short_cut(char *out, const struct pf_step *step, const u
 	case PF_STEP_SYMBOL:
 		return tm_put_symbol(out, tm_catalog_symbols(target->catalog), value, target->style,
 		                     step->spec.form[0] < 'a');
-	case PF_STEP_NAME:
-		return put_name(out, payload + step->bits.offset);
+	case PF_STEP_EITHER:
+		return pf_put_padded(out, step->value->kids[1 + !value].text);
 	default:
 		return tm_pf_put_number(out, &step->spec, value, target->style);
+	}
+}
+
+static void print_computed(const struct tm_program *program, const struct pf_step *step,
+                           struct pf_run *run)
+{
+	uint64_t value = tm_pf_eval(step->value, run);
+	char *out = run->unknown ? NULL : tm_buf_reserve(run->out, program->room);
+
+	if (out)
+		tm_buf_commit(run->out, put_short_cut(out, step, step->then, value, run->target));
+}
+
+/* Any step, whatever the record holds. */
+static inline void print_step(const struct tm_program *program, const struct pf_step *step,
+                              struct pf_run *run)
+{
+	size_t start = run->out->len;
+
+	run->unknown = run->leaving = false;
+	run->scratch_len = 0;
+	if (step->kind == PF_STEP_TEXT)
+		tm_pf_emit(step->value, run);
+	else if (step->kind == PF_STEP_COMPUTED)
+		print_computed(program, step, run);
+	else if (step->kind == PF_STEP_BPRINT)
+		tm_pf_print_bprint(program, run);
+	else
+		print_any(step, run);
+	if (TM_UNLIKELY(run->unknown)) {
+		pf_take_back(run, start);
+		tm_buf_add(run->out, TM_UNKNOWN_TEXT, sizeof(TM_UNKNOWN_TEXT) - 1);
 	}
 }
 
@@ -88,6 +98,7 @@ void tm_program_print(const struct tm_program *program, const uint8_t *payload, 
                       struct tm_buf *out)
 {
 	unsigned first_short_cut = size >= program->min_size ? PF_STEP_SIGNED : UINT8_MAX;
+	bool big_endian = program->target->abi.big_endian;
 	char *p = tm_buf_reserve(out, program->room);
 	struct pf_run run;
 
@@ -101,7 +112,10 @@ void tm_program_print(const struct tm_program *program, const uint8_t *payload, 
 	for (const struct pf_step *step = program->steps; TM_LIKELY(p); step++) {
 		p = pf_put_padded(p, step->before);
 		if (TM_LIKELY(step->kind >= first_short_cut)) {
-			p = put_short_cut(p, step, payload, program->target);
+			uint64_t value = pf_load_bits(&step->bits, payload, big_endian);
+
+			p = step->kind == PF_STEP_NAME ? put_name(p, payload + step->bits.offset)
+			                               : put_short_cut(p, step, step->kind, value, run.target);
 			continue;
 		}
 		tm_buf_commit(out, p);

@@ -13,6 +13,7 @@ enum pf_step_kind {
 	PF_STEP_ANY,
 	PF_STEP_BPRINT, /* the message of a bprint record */
 	PF_STEP_TEXT,   /* %s with no width or precision */
+	PF_STEP_COMPUTED, /* an expression, which then takes the short cut in `then` */
 	/* These write into the room that the program reserves, and read `bits`. */
 	PF_STEP_SIGNED,
 	PF_STEP_UNSIGNED,
@@ -21,12 +22,13 @@ enum pf_step_kind {
 	PF_STEP_NUMBER,     /* any other integer */
 	PF_STEP_ADDRESS,
 	PF_STEP_SYMBOL,
+	PF_STEP_EITHER, /* %s of a choice between two literals */
 	PF_STEP_NAME, /* %s of the 16 bytes at `bits.offset`, such as a task's name */
 };
 
 struct pf_step {
 	struct tm_span before; /* padded */
-	uint8_t kind;
+	uint8_t kind, then;
 	struct pf_bits bits;
 	struct pf_spec spec;
 	const struct pf_node *value, *width, *precision; /* the last two for `*` */
