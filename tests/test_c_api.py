@@ -26,5 +26,9 @@ def test_the_public_api(known_trace, tmp_path):
     assert (tmp_path / "out/sample.parquet").exists()
 
 
+def test_the_registry_and_the_raw_decoder():
+    support.run(PROGRAMS / "printfmt")
+
+
 def test_the_record_loop_sees_every_event(busy):
     assert support.run(PROGRAMS / "bench_loop", busy).stdout.split()[1] == "150000"

@@ -129,6 +129,7 @@ def pattern_for(record):
 def test_bodies_equal_the_kernels(source, text, unpack):
     dat = read_dat(unpack(source))
     decoder, wanted, exact = decoder_for(dat, kernel=True), collections.defaultdict(list), 0
+    synthetic = b"".join(dat.systems.get("synthetic", []))
     parts = KERNEL_LINE.split(unpack(text).read_bytes().decode(errors="backslashreplace"))
     for cpu, line in zip(parts[1::2], parts[2::2], strict=True):
         wanted[int(cpu)].append(line.rstrip("\n"))
@@ -136,6 +137,8 @@ def test_bodies_equal_the_kernels(source, text, unpack):
         for record, line in zip(records_of(decoder, dat.buffers[0], cpu), lines, strict=True):
             if record.text.rstrip("\n") == line:
                 exact += 1
+            elif f"name: {record.name}\n".encode() in synthetic:
+                assert record.text.replace(",", "") == line
             elif not OWN_CODE.match(record.name):
                 assert re.fullmatch(pattern_for(record), line), record
     assert exact

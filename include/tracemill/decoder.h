@@ -20,7 +20,10 @@ struct tm_raw_decoder_opts {
 	const struct tm_registry *registry; /**< must outlive the decoder */
 };
 
-/** @formats are the texts of `format` files, and end in NULL. All texts are copied. */
+/**
+ * @formats are the texts of `format` files, and end in NULL. All texts are copied. Nothing in one
+ * marks a synthetic event, so TM_STYLE_KERNEL keeps the commas that the kernel leaves out there.
+ */
 TM_API TM_MUST_CHECK int tm_raw_decoder_create(const char *const *formats,
                                                const struct tm_raw_decoder_opts *opts,
                                                struct tm_raw_decoder **ret, struct tm_error *err);

@@ -215,7 +215,8 @@ static int read_part(struct part *part, const char *file, const struct tm_buf *d
 		uint32_t offset = (uint32_t)(p - part->types.ptr);
 
 		if (!type.kind || type.kind >= KIND_COUNT)
-			return tm_fail(err, TM_ERR_UNSUPPORTED, "%s: a type is of the unknown kind %u", file, type.kind);
+			return tm_fail(err, TM_ERR_UNSUPPORTED, "%s: a type is of the unknown kind %u", file,
+			               type.kind);
 		tm_cursor_skip(&cursor, tails[type.kind].once + tails[type.kind].each * type.members);
 		tm_buf_add(&part->offsets, &offset, sizeof(offset));
 	}

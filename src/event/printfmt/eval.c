@@ -288,8 +288,10 @@ static void emit_address(uint64_t address, struct pf_run *run)
 	} else if (!address) {
 		text = tm_span_of("(null)");
 	}
-	run->unknown |= !text.ptr;
-	tm_buf_add(run->out, text.ptr, text.len);
+	if (text.ptr)
+		tm_buf_add(run->out, text.ptr, text.len);
+	else
+		run->unknown = true;
 }
 
 void tm_pf_emit(const struct pf_node *node, struct pf_run *run)

@@ -11,8 +11,8 @@
 enum pf_step_kind {
 	PF_STEP_END,
 	PF_STEP_ANY,
-	PF_STEP_BPRINT, /* the message of a bprint record */
-	PF_STEP_TEXT,   /* %s with no width or precision */
+	PF_STEP_BPRINT,   /* the message of a bprint record */
+	PF_STEP_TEXT,     /* %s with no width or precision */
 	PF_STEP_COMPUTED, /* an expression, which then takes the short cut in `then` */
 	/* These write into the room that the program reserves, and read `bits`. */
 	PF_STEP_SIGNED,
@@ -23,7 +23,7 @@ enum pf_step_kind {
 	PF_STEP_ADDRESS,
 	PF_STEP_SYMBOL,
 	PF_STEP_EITHER, /* %s of a choice between two literals */
-	PF_STEP_NAME, /* %s of the 16 bytes at `bits.offset`, such as a task's name */
+	PF_STEP_NAME,   /* %s of the 16 bytes at `bits.offset`, such as a task's name */
 };
 
 struct pf_step {
