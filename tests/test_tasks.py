@@ -84,6 +84,34 @@ def test_no_name_crosses_a_gap():
     assert names(built, start=3, end=4) == ["after"]
 
 
+def test_an_instance_learns_names_from_another_buffer():
+    built = Trace()
+    built.instance("other")
+    built.comms[50] = "last"
+    built.switch(1, 0, (0, "swapper/0"), (50, "sh"))
+    built.add("function", 2, pid=50, buffer="other")
+    assert names(built) == names(built, start=2) == ["sh"]
+
+
+def test_a_cut_finds_a_switch_long_before_it():
+    built = Trace()
+    built.comms[50] = "last"
+    built.switch(0, 0, (0, "swapper/0"), (50, "sh"))
+    for ts in range(1, 80_001):
+        built.add("function", ts, pid=50)
+    assert names(built, start=80_000) == ["sh"]
+
+
+def test_thread_groups_come_from_new_tasks():
+    built = Trace()
+    built.add("task_newtask", 1, pid=9, fields={"pid": 11})
+    built.add("task_newtask", 2, pid=11, fields={"pid": 12, "clone_flags": 0x10000})
+    for pid in 9, 11, 12:
+        built.add("function", 3, pid=pid)
+    table = tracemill.open(built.to_bytes()).table("function", columns=["common_tgid"])
+    assert column(table, "common_tgid") == [None, 11, 11]
+
+
 def test_a_reused_pid_is_another_task():
     built = Trace()
     for ts, name in (10, "a"), (20, "b"):

@@ -94,6 +94,16 @@ def test_a_counter_clock_keeps_its_unit(version):
     assert trace.timeline(start="81234567")["common_ts"].tolist() == [81234567]
 
 
+@pytest.mark.parametrize("version", [6, 7])
+def test_buffers_on_different_clocks_get_a_warning(version):
+    built = Trace()
+    built.instance("other", clock="counter")
+    built.add("function", 5)
+    built.add("function", 3, buffer="other")
+    with pytest.warns(tracemill.TraceWarning, match="other.*counter"):
+        tracemill.open(built.to_bytes(version=version)).timeline()
+
+
 @pytest.fixture
 def host_and_guest(tmp_path):
     host, guest = Trace(), Trace(big_endian=True, long_size=4)

@@ -68,10 +68,27 @@ static bool are_linked(const struct tm_fileset *set, const struct tm_source *a,
 	return owner && owner == clock_owner(set, b) && (a->trace_id != b->trace_id || !a->trace_id);
 }
 
+/* Each instance has a clock of its own, which a recorder need not have set. */
+static void check_buffer_clocks(struct tm_fileset *set, const struct tm_source *source)
+{
+	for (size_t i = 1; i < source->lane_count; i++) {
+		const struct tm_buffer *buffer = source->lanes[i].buffer;
+
+		if (strcmp(buffer->clock, tm_source_clock(source)) != 0) {
+			tm_warn(&set->warnings,
+			        "%s: buffer %s is on the clock %s, not %s; they are merged as if on one",
+			        source->name, buffer->name, buffer->clock, tm_source_clock(source));
+			return;
+		}
+	}
+}
+
 static int check_clocks(struct tm_fileset *set, struct tm_error *err)
 {
 	const struct tm_source *first = set->sources[0];
 
+	for (size_t i = 0; i < set->source_count; i++)
+		check_buffer_clocks(set, set->sources[i]);
 	for (size_t i = 1; i < set->source_count && !set->opts.each; i++) {
 		const struct tm_source *other = set->sources[i];
 

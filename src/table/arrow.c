@@ -234,7 +234,7 @@ static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *out)
 	size_t rows = rows_that_fit(table, state->row);
 	bool ok = init_array(out, table, rows, 1, table->width) != NULL;
 
-	for (size_t i = 0; ok && i < table->width; i++)
+	for (size_t i = 0; ok && i < (size_t)out->n_children; i++)
 		ok = export_column(out->children[i], table, i, state->row, rows);
 	if (ok)
 		state->row += rows;

@@ -120,7 +120,8 @@ static void fill_int_field(struct fill *fill, void *out)
 	} else {
 		for (size_t i = 0; i < fill->tile->count; i++) {
 			field = find_field(fill, i, &bytes);
-			put(out, i, bytes.ptr ? tm_field_int(field, fill->tile->payloads[i]) : 0, fill->width);
+			put(out, i, bytes.ptr ? tm_field_int(field, fill->tile->records[i]->data) : 0,
+			    fill->width);
 			if (!bytes.ptr)
 				set_null(fill, i);
 		}
