@@ -17,7 +17,7 @@ struct tm_pool;
 struct tm_job {
 	/* @worker is below tm_pool_size(), and no two running jobs share one: index scratch by it. */
 	int (*run)(struct tm_job *job, unsigned worker, struct tm_error *err);
-	struct tm_job *next;
+	struct tm_job *next, *previous; /* NULL once it has started */
 	atomic_bool pending;
 	struct tm_error err;
 };
@@ -27,11 +27,15 @@ unsigned tm_pool_default_size(void);
 /* @threads counts the caller. */
 int tm_pool_create(unsigned threads, struct tm_pool **ret, struct tm_error *err);
 unsigned tm_pool_size(const struct tm_pool *pool);
-/* Jobs start in the order of their submission. */
+/* Jobs start in the order of their submission. A job may submit others. */
 void tm_pool_submit(struct tm_pool *pool, struct tm_job *job);
-/* Return the job's result, working on the queue until there is one. */
+/* For the owner: return the job's result, working on others until there is one. */
 int tm_pool_wait(struct tm_pool *pool, struct tm_job *job, struct tm_error *err);
-/* Drop the jobs that have not started, and wait for the others. */
+/* Submit a job that never waits, for threads that have nothing else to do. */
+void tm_pool_offer(struct tm_pool *pool, struct tm_job *job);
+/* Within a job of @worker: the result of one that was offered, which it runs if no one else has. */
+int tm_pool_claim(struct tm_pool *pool, struct tm_job *job, unsigned worker, struct tm_error *err);
+/* Drop the jobs that have not started and all that are still to come, and wait for the others. */
 void tm_pool_cancel(struct tm_pool *pool);
 void tm_pool_destroy(struct tm_pool *pool);
 

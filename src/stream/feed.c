@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "stream/rooms.h"
 #include "stream/seek.h"
 
 /* A window is cut each time that this much has been taken in. */
@@ -13,6 +14,7 @@ struct tm_feed_block {
 	struct tm_job job;
 	struct tm_feed *feed;
 	struct tm_block block;
+	unsigned worker;             /* that loaded it */
 	struct tm_feed_block *next;  /* in the one list that it is on */
 	struct tm_feed_block *older; /* of all that were made */
 };
@@ -38,6 +40,8 @@ struct tm_feed {
 	struct tm_feed_opts opts;
 	const struct tm_fileset *set;
 	struct tm_loader *loaders; /* by worker */
+	struct tm_rooms *rooms;
+	unsigned worker; /* that is filling a window */
 	struct lane *lanes;
 	size_t next_source;
 	size_t first_lane, end_lane; /* those of the sources that are being merged */
@@ -70,9 +74,24 @@ static void push(struct tm_feed_block **list, struct tm_feed_block *block)
 	*list = block;
 }
 
-static int run_load(struct tm_job *job, unsigned worker, struct tm_error *err)
+static void recycle(struct tm_feed *feed, struct tm_feed_block *load)
+{
+	tm_rooms_return(feed->rooms, load->worker, &load->block);
+	push(&feed->spare, load);
+}
+
+static struct tm_feed_block *start_job(struct tm_job *job, unsigned worker)
 {
 	struct tm_feed_block *load = (struct tm_feed_block *)job;
+
+	load->worker = worker;
+	tm_rooms_take(load->feed->rooms, worker, &load->block);
+	return load;
+}
+
+static int run_load(struct tm_job *job, unsigned worker, struct tm_error *err)
+{
+	struct tm_feed_block *load = start_job(job, worker);
 	struct tm_block *block = &load->block;
 
 	return tm_fileset_load(load->feed->set, block->lane, block->number, block,
@@ -82,7 +101,7 @@ static int run_load(struct tm_job *job, unsigned worker, struct tm_error *err)
 /* Leaves the number of the block to start from. */
 static int run_seek(struct tm_job *job, unsigned worker, struct tm_error *err)
 {
-	struct tm_feed_block *load = (struct tm_feed_block *)job;
+	struct tm_feed_block *load = start_job(job, worker);
 	const struct tm_feed *feed = load->feed;
 	struct lane *lane = &feed->lanes[load->block.lane];
 	int64_t start = feed->opts.trace->times[feed->set->lanes[lane->index]->source->index].first;
@@ -109,7 +128,7 @@ static int submit(struct tm_feed *feed, struct lane *lane,
 	load->block.lane = lane->index;
 	load->block.number = lane->next_block;
 	enqueue(&lane->loading, load);
-	tm_pool_submit(feed->opts.pool, &load->job);
+	tm_pool_offer(feed->opts.pool, &load->job);
 	return 0;
 }
 
@@ -159,7 +178,7 @@ static void accept(struct tm_feed *feed, struct lane *lane, struct tm_feed_block
 	feed->block_bytes = TM_MAX(feed->block_bytes, block->data.len);
 	feed->done++;
 	if (!count) {
-		push(&feed->spare, load);
+		recycle(feed, load);
 		return;
 	}
 	lane->last_ts = ((const struct tm_record *)block->records.data)[count - 1].ts;
@@ -179,11 +198,11 @@ static int advance(struct tm_feed *feed, size_t *bytes, struct tm_error *err)
 
 	lane->loading_count--;
 	feed->loading_count--;
-	/* A lane that makes us wait is a busy one: read further ahead in it. */
+	/* A lane whose next block is not ready is a busy one: offer more of it. */
 	if (threads > 1 && lane->reach != INT64_MIN && !tm_job_finished(&load->job))
 		lane->depth = TM_MIN(lane->depth + 1, 4 * threads);
 	TM_TRY(load_ahead(feed, lane, err));
-	TM_TRY(tm_pool_wait(feed->opts.pool, &load->job, err));
+	TM_TRY(tm_pool_claim(feed->opts.pool, &load->job, feed->worker, err));
 	*bytes += TM_MAX(load->block.data.len, TM_KIB(4));
 	accept(feed, lane, load);
 	if (lane->reach > lane->last_wanted ||
@@ -261,8 +280,8 @@ static int seek_lanes(struct tm_feed *feed, struct tm_error *err)
 		struct lane *lane = i >= most ? feed->heap[i - most] : NULL;
 
 		if (lane && lane->loading.head) {
-			TM_TRY(tm_pool_wait(feed->opts.pool, &lane->loading.head->job, err));
-			push(&feed->spare, dequeue(&lane->loading));
+			TM_TRY(tm_pool_claim(feed->opts.pool, &lane->loading.head->job, feed->worker, err));
+			recycle(feed, dequeue(&lane->loading));
 			feed->done += lane->next_block;
 		}
 		if (i >= feed->heap_size)
@@ -307,7 +326,7 @@ static int next_live(struct tm_feed *feed, struct tm_window *window, struct tm_p
 		TM_TRY(submit(feed, lane, run_load, err));
 		struct tm_feed_block *load = dequeue(&lane->loading);
 
-		TM_TRY(tm_pool_wait(feed->opts.pool, &load->job, err));
+		TM_TRY(tm_pool_claim(feed->opts.pool, &load->job, feed->worker, err));
 		accept(feed, lane, load);
 		cut_lane(lane, window->horizon, window);
 	}
@@ -315,9 +334,15 @@ static int next_live(struct tm_feed *feed, struct tm_window *window, struct tm_p
 	return tm_buf_check(&window->slices, err);
 }
 
-int tm_feed_next(struct tm_feed *feed, struct tm_window *window, struct tm_progress *progress,
-                 struct tm_error *err)
+int tm_feed_next(struct tm_feed *feed, struct tm_window *window, unsigned worker,
+                 struct tm_progress *progress, struct tm_error *err)
 {
+	for (struct tm_feed_block *next; window->spent; window->spent = next) {
+		next = window->spent->next;
+		recycle(feed, window->spent);
+	}
+	window->slices.len = 0;
+	feed->worker = worker;
 	if (tm_fileset_is_live(feed->set))
 		return next_live(feed, window, progress, err);
 	if (!feed->heap_size)
@@ -331,15 +356,6 @@ int tm_feed_next(struct tm_feed *feed, struct tm_window *window, struct tm_progr
 bool tm_feed_at_end(const struct tm_feed *feed)
 {
 	return !feed->heap_size && feed->next_source == feed->set->source_count;
-}
-
-void tm_feed_release(struct tm_feed *feed, struct tm_window *window)
-{
-	for (struct tm_feed_block *next; window->spent; window->spent = next) {
-		next = window->spent->next;
-		push(&feed->spare, window->spent);
-	}
-	window->slices.len = 0;
 }
 
 void tm_feed_progress(const struct tm_feed *feed, uint64_t *done, uint64_t *total)
@@ -380,7 +396,8 @@ int tm_feed_create(const struct tm_feed_opts *opts, struct tm_feed **ret, struct
 	feed->loaders = tm_arena_alloc(&feed->arena, tm_pool_size(opts->pool), sizeof(*feed->loaders));
 	feed->lanes = tm_arena_alloc(&feed->arena, set->lane_count, sizeof(*feed->lanes));
 	feed->heap = tm_arena_alloc(&feed->arena, set->lane_count, sizeof(struct lane *));
-	if (!feed->loaders || !feed->lanes || !feed->heap) {
+	feed->rooms = tm_rooms_create(tm_pool_size(opts->pool));
+	if (!feed->rooms || !feed->loaders || !feed->lanes || !feed->heap) {
 		tm_feed_destroy(feed);
 		return tm_fail_memory(err);
 	}
@@ -398,6 +415,7 @@ void tm_feed_destroy(struct tm_feed *feed)
 		tm_block_free(&load->block);
 	for (unsigned i = 0; feed->loaders && i < tm_pool_size(feed->opts.pool); i++)
 		tm_loader_free(&feed->loaders[i]);
+	tm_rooms_destroy(feed->rooms);
 	tm_arena_free(&feed->arena);
 	free(feed);
 }

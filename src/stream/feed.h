@@ -1,6 +1,9 @@
 /*
- * Loads the blocks of all lanes ahead of time, on the pool, and cuts them into windows. Where the
- * cuts fall depends on the trace alone, never on the number of threads.
+ * Loads the blocks of all lanes and cuts them into windows. Where the cuts fall depends on the
+ * trace alone, never on the number of threads.
+ *
+ * The thread that fills a window loads its blocks, so they are in its cache for all that follows.
+ * Other threads load ahead only when they are idle.
  */
 #ifndef TM_STREAM_FEED_H
 #define TM_STREAM_FEED_H
@@ -23,12 +26,14 @@ int tm_feed_create(const struct tm_feed_opts *opts, struct tm_feed **ret, struct
 /* No job of its may be running: cancel the pool first. */
 void tm_feed_destroy(struct tm_feed *feed);
 
-/* Fill a released window, perhaps with nothing. It may hold records that are not selected. */
-int tm_feed_next(struct tm_feed *feed, struct tm_window *window, struct tm_progress *progress,
-                 struct tm_error *err);
+/*
+ * Within a job of @worker, one at a time: replace the content of the oldest window that was filled,
+ * or of a zeroed one. It may come to hold nothing, and records that are not selected. Only
+ * a live source uses @progress, and that has no thread but the caller's.
+ */
+int tm_feed_next(struct tm_feed *feed, struct tm_window *window, unsigned worker,
+                 struct tm_progress *progress, struct tm_error *err);
 bool tm_feed_at_end(const struct tm_feed *feed);
-/* Windows are released in the order in which they were filled. */
-void tm_feed_release(struct tm_feed *feed, struct tm_window *window);
 /* In blocks. */
 void tm_feed_progress(const struct tm_feed *feed, uint64_t *done, uint64_t *total);
 

@@ -15,6 +15,14 @@ struct stage {
 	struct tm_window window;
 	struct tm_buf records, offsets, history;
 	struct tm_batch batch;
+	size_t number;
+	uint64_t done, total; /* the progress with it */
+};
+
+/* A hook that batches go through one by one. */
+struct turn {
+	size_t next;
+	bool broken; /* by an earlier batch that failed */
 };
 
 struct tm_stream {
@@ -35,11 +43,16 @@ struct tm_stream {
 	struct tm_merger *mergers; /* by worker */
 	int64_t seq;
 
-	/* A ring. Each counter only grows, and none passes the one after it. */
-	struct stage stages[MAX_STAGES];
-	size_t stage_count, released, returned, ordered, filled;
-	bool has_order, finished;
-	struct tm_error feed_failure; /* held back until the batches before it are out */
+	struct stage stages[MAX_STAGES]; /* a ring */
+	size_t stage_count, returned;
+	bool finished;
+
+	pthread_mutex_t lock; /* for what follows, down to the turns */
+	pthread_cond_t turned;
+	size_t started, released;
+	bool filling, fed_all;
+	struct turn order, commit;
+
 	struct tm_error failure;
 	struct tm_arena arena;
 };
@@ -49,17 +62,8 @@ static struct stage *stage_at(struct tm_stream *stream, size_t counter)
 	return &stream->stages[counter % stream->stage_count];
 }
 
-static int run_work(struct tm_job *job, unsigned worker, struct tm_error *err)
+static int merge(struct stage *stage, unsigned worker, struct tm_error *err)
 {
-	struct stage *stage = (struct stage *)job;
-	const struct tm_stream_opts *opts = &stage->stream->opts;
-
-	return opts->work ? opts->work(opts->context, &stage->batch, worker, err) : 0;
-}
-
-static int run_merge(struct tm_job *job, unsigned worker, struct tm_error *err)
-{
-	struct stage *stage = (struct stage *)job;
 	struct tm_stream *stream = stage->stream;
 
 	TM_TRY(tm_merge(&stream->mergers[worker], &stage->window, &stream->merge, &stage->records,
@@ -67,8 +71,7 @@ static int run_merge(struct tm_job *job, unsigned worker, struct tm_error *err)
 	stage->batch.records = stage->records.data;
 	stage->batch.count = TM_BUF_COUNT(&stage->records, struct tm_record *);
 	stage->batch.offsets = stage->offsets.data;
-	/* With nothing in between, the work finds the records still in this core's cache. */
-	return stream->has_order ? 0 : run_work(job, worker, err);
+	return 0;
 }
 
 /* Follow the tasks through all records, and keep those that are selected. */
@@ -106,73 +109,96 @@ static int add_history(struct tm_stream *stream, struct stage *stage, struct tm_
 	return 0;
 }
 
-static int order_next(struct tm_stream *stream, struct tm_error *err)
+/* The part of a job that no two do at once. */
+static int fill(struct stage *stage, unsigned worker, struct tm_error *err)
 {
-	struct stage *stage = stage_at(stream, stream->ordered++);
+	struct tm_stream *stream = stage->stream;
 
-	TM_TRY(tm_pool_wait(stream->pool, &stage->job, err));
-	if (stream->whole)
-		TM_TRY(add_history(stream, stage, err));
-	if (stream->opts.order)
-		TM_TRY(stream->opts.order(stream->opts.context, &stage->batch, err));
-	stage->job.run = run_work;
-	tm_pool_submit(stream->pool, &stage->job);
-	return 0;
-}
-
-static int fill_next(struct tm_stream *stream, struct tm_error *err)
-{
-	struct stage *stage = stage_at(stream, stream->filled);
-	uint64_t done, total;
-
-	TM_TRY(tm_feed_next(stream->feed, &stage->window, &stream->progress, err));
+	TM_TRY(tm_feed_next(stream->feed, &stage->window, worker, &stream->progress, err));
 	stage->batch.pauses = tm_fileset_is_live(stream->trace->set);
 	stage->batch.horizon = stage->window.horizon;
-	if (!tm_window_size(&stage->window) && !stage->batch.pauses)
-		return 0;
+	tm_feed_progress(stream->feed, &stage->done, &stage->total);
+	stage->batch.share = (double)stage->done / (double)TM_MAX(stage->total, 1);
 	if (stream->names)
 		TM_TRY(tm_names_apply(stream->names, &stage->window, err));
-	tm_feed_progress(stream->feed, &done, &total);
-	stage->batch.share = (double)done / (double)TM_MAX(total, 1);
-	stage->job.run = run_merge;
-	tm_pool_submit(stream->pool, &stage->job);
-	stream->filled++;
-	return 0;
+	if (!stream->whole)
+		return 0;
+	TM_TRY(merge(stage, worker, err));
+	return add_history(stream, stage, err);
 }
 
-/* Keep as many batches under way as there is room for. */
-static int fill(struct tm_stream *stream, struct tm_error *err)
+/* With the lock: begin the next batch, unless it has to wait for another or for room. */
+static void start_next(struct tm_stream *stream)
 {
-	while (stream->filled - stream->released < stream->stage_count &&
-	       !tm_feed_at_end(stream->feed) && !stream->feed_failure.code) {
-		uint64_t done, total;
+	if (stream->filling || stream->fed_all ||
+	    stream->started - stream->released == stream->stage_count)
+		return;
+	struct stage *stage = stage_at(stream, stream->started);
 
-		tm_feed_progress(stream->feed, &done, &total);
-		TM_TRY(tm_progress_report(&stream->progress, done, total, err));
-		stream->feed_failure.code = fill_next(stream, &stream->feed_failure);
-	}
-	/* The older half is made to start its work; the rest only if it need not be waited for. */
-	while (stream->has_order && stream->ordered < stream->filled &&
-	       (stream->ordered - stream->returned <= stream->stage_count / 2 ||
-	        tm_job_finished(&stage_at(stream, stream->ordered)->job)))
-		TM_TRY(order_next(stream, err));
-	return 0;
+	stage->number = stream->started++;
+	stream->filling = true;
+	tm_pool_submit(stream->pool, &stage->job);
+}
+
+/* A batch that has failed, as @rc says, takes its turn too, or later ones would wait for ever. */
+static int take_turn(struct stage *stage, struct turn *turn,
+                     int (*hook)(void *, const struct tm_batch *, struct tm_error *), int rc,
+                     struct tm_error *err)
+{
+	struct tm_stream *stream = stage->stream;
+
+	if (!hook)
+		return rc;
+	pthread_mutex_lock(&stream->lock);
+	while (turn->next != stage->number)
+		pthread_cond_wait(&stream->turned, &stream->lock);
+	pthread_mutex_unlock(&stream->lock);
+	if (!rc)
+		rc = turn->broken ? tm_fail(err, TM_ERR_CANCELED, "canceled")
+		                  : hook(stream->opts.context, &stage->batch, err);
+	pthread_mutex_lock(&stream->lock);
+	*turn = (struct turn){stage->number + 1, rc != 0};
+	pthread_mutex_unlock(&stream->lock);
+	pthread_cond_broadcast(&stream->turned);
+	return rc;
+}
+
+static int run_stage(struct tm_job *job, unsigned worker, struct tm_error *err)
+{
+	struct stage *stage = (struct stage *)job;
+	struct tm_stream *stream = stage->stream;
+	const struct tm_stream_opts *opts = &stream->opts;
+	int rc = fill(stage, worker, err);
+
+	pthread_mutex_lock(&stream->lock);
+	stream->filling = false;
+	stream->fed_all = rc || tm_feed_at_end(stream->feed);
+	start_next(stream);
+	pthread_mutex_unlock(&stream->lock);
+	if (!rc && !stream->whole)
+		rc = merge(stage, worker, err);
+	rc = take_turn(stage, &stream->order, opts->order, rc, err);
+	if (!rc && opts->work)
+		rc = opts->work(opts->context, &stage->batch, worker, err);
+	return take_turn(stage, &stream->commit, opts->commit, rc, err);
 }
 
 static int next_batch(struct tm_stream *stream, const struct tm_batch **ret, struct tm_error *err)
 {
-	if (stream->released < stream->returned)
-		tm_feed_release(stream->feed, &stage_at(stream, stream->released++)->window);
-	TM_TRY(fill(stream, err));
-	if (stream->returned < stream->filled) {
+	pthread_mutex_lock(&stream->lock);
+	stream->released = stream->returned;
+	start_next(stream);
+	bool more = stream->returned < stream->started;
+
+	pthread_mutex_unlock(&stream->lock);
+	if (more) {
 		struct stage *stage = stage_at(stream, stream->returned++);
 
 		TM_TRY(tm_pool_wait(stream->pool, &stage->job, err));
+		TM_TRY(tm_progress_report(&stream->progress, stage->done, stage->total, err));
 		*ret = &stage->batch;
 		return 0;
 	}
-	if (stream->feed_failure.code)
-		return tm_fail_with(err, &stream->feed_failure);
 	if (!stream->finished && !(stream->opts.wants & TM_WANT_QUIET))
 		TM_TRY(tm_losses_finish(&stream->losses, stream->trace, err));
 	stream->finished = true;
@@ -232,12 +258,12 @@ static int start_stages(struct tm_stream *stream, struct tm_error *err)
 {
 	size_t threads = tm_pool_size(stream->pool);
 
-	stream->has_order = stream->opts.order || stream->whole;
 	stream->stage_count = threads == 1 ? 1 : TM_MIN(threads + 2, MAX_STAGES);
 	stream->mergers = tm_arena_alloc(&stream->arena, threads, sizeof(*stream->mergers));
 	for (size_t i = 0; i < stream->stage_count; i++) {
 		struct stage *stage = &stream->stages[i];
 
+		stage->job.run = run_stage;
 		stage->stream = stream;
 		stage->batch.names = stream->names ? &stream->names->texts : NULL;
 		stage->batch.slot = tm_arena_alloc(&stream->arena, 1, stream->opts.slot_size);
@@ -265,6 +291,8 @@ int tm_stream_open(const struct tm_trace *trace, const struct tm_stream_opts *op
 
 	if (!stream)
 		return tm_fail_memory(err);
+	pthread_mutex_init(&stream->lock, NULL);
+	pthread_cond_init(&stream->turned, NULL);
 	stream->opts = *opts;
 	int rc = start(stream, trace, err);
 
@@ -321,6 +349,8 @@ void tm_stream_close(struct tm_stream *stream)
 	tm_trace_close(stream->whole);
 	tm_trace_close(stream->trace);
 	tm_arena_free(&stream->arena);
+	pthread_cond_destroy(&stream->turned);
+	pthread_mutex_destroy(&stream->lock);
 	free(stream);
 }
 

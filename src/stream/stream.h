@@ -1,9 +1,9 @@
 /*
  * The selected records of a trace as batches, in order. This is all that a sink sees.
  *
- * Several batches are under way at a time. Each is merged on the pool, goes through the sink's
- * `order` on the caller's thread and its `work` on the pool, and is then returned by
- * tm_stream_next(). What the batches hold never depends on the number of threads.
+ * Several batches are under way at a time. Each is one job on the pool, so that its records stay in
+ * one core's cache: it is loaded and merged, goes through the sink's hooks, and is then returned
+ * by tm_stream_next(). What the batches hold never depends on the number of threads.
  */
 #ifndef TM_STREAM_STREAM_H
 #define TM_STREAM_STREAM_H
@@ -44,10 +44,12 @@ struct tm_batch {
 struct tm_stream_opts {
 	unsigned wants; /* enum tm_want */
 	void *context;
-	/* For what crosses the edges of batches. It holds up everything else, so keep it cheap. */
+	/* One batch after another, on any thread: for what crosses their edges. Keep it cheap. */
 	int (*order)(void *context, const struct tm_batch *batch, struct tm_error *err);
-	/* @worker is as in struct tm_job. */
+	/* Several batches at once. @worker is as in struct tm_job. */
 	int (*work)(void *context, const struct tm_batch *batch, unsigned worker, struct tm_error *err);
+	/* One batch after another again, for what is quicker done while the work is in the cache. */
+	int (*commit)(void *context, const struct tm_batch *batch, struct tm_error *err);
 	size_t slot_size;
 	void (*free_slot)(void *slot);
 };

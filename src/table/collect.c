@@ -22,57 +22,6 @@ struct tm_collector {
 	struct open_table open[]; /* by event */
 };
 
-static int work(void *context, const struct tm_batch *batch, unsigned worker, struct tm_error *err)
-{
-	struct tm_collector *collector = context;
-
-	if (collector->opts.observe)
-		collector->opts.observe(collector->opts.context, batch, worker);
-	return tm_decode(collector->decoder, batch, worker, batch->slot, err);
-}
-
-static void free_slot(void *slot)
-{
-	tm_pieces_free(slot);
-}
-
-static int start(struct tm_collector *collector, const struct tm_trace *trace, struct tm_error *err)
-{
-	TM_TRY(tm_decoder_create(trace, &collector->opts.plan, trace->set->opts.threads,
-	                         &collector->decoder, err));
-	struct tm_stream_opts opts = {
-	    .wants = tm_planner_wants(tm_decoder_planner(collector->decoder)),
-	    .context = collector,
-	    .work = work,
-	    .slot_size = sizeof(struct tm_pieces),
-	    .free_slot = free_slot,
-	};
-
-	return tm_stream_open(trace, &opts, &collector->stream, err);
-}
-
-int tm_collector_open(const struct tm_trace *trace, const struct tm_collect_opts *opts,
-                      struct tm_collector **ret, struct tm_error *err)
-{
-	size_t events = trace->set->event_count;
-	struct tm_collector *collector =
-	    calloc(1, sizeof(*collector) + events * sizeof(struct open_table));
-
-	if (!collector)
-		return tm_fail_memory(err);
-	collector->opts = *opts;
-	collector->opts.max_rows = opts->max_rows ? opts->max_rows : SIZE_MAX;
-	collector->opts.budget = opts->budget ? opts->budget : SIZE_MAX;
-	collector->event_count = events;
-	int rc = start(collector, trace, err);
-
-	if (rc)
-		tm_collector_close(collector);
-	else
-		*ret = collector;
-	return rc;
-}
-
 static struct tm_table *give(struct tm_collector *collector, struct open_table *open)
 {
 	struct tm_table *table = open->table;
@@ -134,14 +83,89 @@ static int take_rows(struct tm_collector *collector, struct tm_table **full, str
 	return 0;
 }
 
+static int work(void *context, const struct tm_batch *batch, unsigned worker, struct tm_error *err)
+{
+	struct tm_collector *collector = context;
+
+	if (collector->opts.observe)
+		collector->opts.observe(collector->opts.context, batch, worker);
+	return tm_decode(collector->decoder, batch, worker, batch->slot, err);
+}
+
+static void take_batch(struct tm_collector *collector, const struct tm_batch *batch)
+{
+	collector->pieces = batch->slot;
+	collector->share = batch->share;
+	collector->piece = 0;
+}
+
+/* Without limits no table leaves early, so the thread that made the pieces can append them. */
+static int commit(void *context, const struct tm_batch *batch, struct tm_error *err)
+{
+	struct tm_collector *collector = context;
+	struct tm_table *never;
+
+	for (take_batch(collector, batch); collector->piece < tm_pieces_count(collector->pieces);)
+		TM_TRY(take_rows(collector, &never, err));
+	return 0;
+}
+
+static bool is_unlimited(const struct tm_collector *collector)
+{
+	return collector->opts.budget == SIZE_MAX && collector->opts.max_rows == SIZE_MAX;
+}
+
+static void free_slot(void *slot)
+{
+	tm_pieces_free(slot);
+}
+
+static int start(struct tm_collector *collector, const struct tm_trace *trace, struct tm_error *err)
+{
+	TM_TRY(tm_decoder_create(trace, &collector->opts.plan, trace->set->opts.threads,
+	                         &collector->decoder, err));
+	struct tm_stream_opts opts = {
+	    .wants = tm_planner_wants(tm_decoder_planner(collector->decoder)),
+	    .context = collector,
+	    .work = work,
+	    .commit = is_unlimited(collector) ? commit : NULL,
+	    .slot_size = sizeof(struct tm_pieces),
+	    .free_slot = free_slot,
+	};
+
+	return tm_stream_open(trace, &opts, &collector->stream, err);
+}
+
+int tm_collector_open(const struct tm_trace *trace, const struct tm_collect_opts *opts,
+                      struct tm_collector **ret, struct tm_error *err)
+{
+	size_t events = trace->set->event_count;
+	struct tm_collector *collector =
+	    calloc(1, sizeof(*collector) + events * sizeof(struct open_table));
+
+	if (!collector)
+		return tm_fail_memory(err);
+	collector->opts = *opts;
+	collector->opts.max_rows = opts->max_rows ? opts->max_rows : SIZE_MAX;
+	collector->opts.budget = opts->budget ? opts->budget : SIZE_MAX;
+	collector->event_count = events;
+	int rc = start(collector, trace, err);
+
+	if (rc)
+		tm_collector_close(collector);
+	else
+		*ret = collector;
+	return rc;
+}
+
 static int next_batch(struct tm_collector *collector, struct tm_error *err)
 {
 	const struct tm_batch *batch;
 
 	TM_TRY(tm_stream_next(collector->stream, &batch, err));
-	collector->pieces = batch ? batch->slot : NULL;
-	collector->share = batch ? batch->share : 1;
-	collector->piece = collector->next_to_finish = 0;
+	if (batch && !is_unlimited(collector))
+		take_batch(collector, batch);
+	collector->next_to_finish = 0;
 	collector->hurried = batch && batch->pauses && collector->opts.prompt;
 	collector->ended = !batch;
 	return 0;
@@ -151,6 +175,8 @@ static int next_table(struct tm_collector *collector, struct tm_table **ret, str
 {
 	struct tm_table *table = NULL;
 
+	while (is_unlimited(collector) && !collector->ended)
+		TM_TRY(next_batch(collector, err));
 	while (!table && !collector->ended) {
 		if (collector->bytes > collector->opts.budget)
 			table = give(collector, largest(collector));

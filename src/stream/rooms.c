@@ -1,0 +1,89 @@
+#include "stream/rooms.h"
+
+#include <stdlib.h>
+
+/* What all threads together may keep for themselves while another has none. */
+#define OWN_BYTES TM_MIB(16)
+
+struct room {
+	struct tm_buf data, records;
+};
+
+struct stack {
+	struct tm_buf rooms;
+	size_t bytes;
+};
+
+struct tm_rooms {
+	pthread_mutex_t lock;
+	unsigned workers;
+	struct stack stacks[];
+};
+
+struct tm_rooms *tm_rooms_create(unsigned workers)
+{
+	struct tm_rooms *rooms = calloc(1, sizeof(*rooms) + workers * sizeof(struct stack));
+
+	if (rooms) {
+		pthread_mutex_init(&rooms->lock, NULL);
+		rooms->workers = workers;
+	}
+	return rooms;
+}
+
+static void pop(struct stack *stack, struct tm_block *block)
+{
+	stack->rooms.len -= sizeof(struct room);
+	const struct room *room = (struct room *)((char *)stack->rooms.data + stack->rooms.len);
+
+	block->data = room->data;
+	block->records = room->records;
+	stack->bytes -= room->data.cap + room->records.cap;
+}
+
+void tm_rooms_destroy(struct tm_rooms *rooms)
+{
+	struct tm_block block;
+
+	if (!rooms)
+		return;
+	for (struct stack *stack = rooms->stacks; stack < rooms->stacks + rooms->workers; stack++) {
+		while (stack->rooms.len) {
+			pop(stack, &block);
+			tm_block_free(&block);
+		}
+		tm_buf_free(&stack->rooms);
+	}
+	pthread_mutex_destroy(&rooms->lock);
+	free(rooms);
+}
+
+void tm_rooms_take(struct tm_rooms *rooms, unsigned worker, struct tm_block *block)
+{
+	pthread_mutex_lock(&rooms->lock);
+	for (unsigned i = 0; i < rooms->workers; i++) {
+		struct stack *stack = &rooms->stacks[(worker + i) % rooms->workers];
+
+		if (i ? stack->bytes > OWN_BYTES / rooms->workers : stack->rooms.len) {
+			pop(stack, block);
+			break;
+		}
+	}
+	pthread_mutex_unlock(&rooms->lock);
+}
+
+void tm_rooms_return(struct tm_rooms *rooms, unsigned worker, struct tm_block *block)
+{
+	struct stack *stack = &rooms->stacks[worker];
+
+	pthread_mutex_lock(&rooms->lock);
+	struct room *room = tm_buf_extend(&stack->rooms, sizeof(*room));
+
+	if (room) {
+		*room = (struct room){block->data, block->records};
+		stack->bytes += room->data.cap + room->records.cap;
+		block->data = block->records = (struct tm_buf){0};
+	}
+	pthread_mutex_unlock(&rooms->lock);
+	tm_block_free(block);
+}
