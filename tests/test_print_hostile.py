@@ -45,7 +45,7 @@ def test_too_deep_or_too_large(expression):
     "expression",
     ["1 / 0", "1 % REC->a", "1 << 32", "1 >> (REC->a - 1)", "REC->b[4]", "REC->b[REC->a - 1]",
      "*(u64 *)REC->b", "*(int *)REC->a", "REC->b[1ULL << 62]", "(long)REC->b", "((u8 *)REC)[900]",
-     "({ int n[] = {1}; n[REC->a + 1]; })"],
+     "({ int n[] = {1}; n[REC->a + 1]; })", "({ u8 n[] = {1, 2, 3}; **(typeof(n) *)REC->b; })"],
 )  # fmt: skip
 def test_what_has_no_value_is_unknown(expression):
     assert body(f'"%d ok", {expression}', "int a; u8 b[4]") == "? ok"

@@ -68,6 +68,7 @@ static struct pf_node *parse_items(struct pf_compiler *c, struct pf_type item)
 		append(&list, tm_pf_cast(c, tm_pf_parse_assignment(c), item));
 	} while (tm_pf_accept(c, ',') && tm_pf_peek(c, 0)->kind != '}');
 	tm_pf_expect(c, '}');
+	type.kind = type.target ? PF_ARRAY : type.kind;
 	type.size = item.size * (uint32_t)TM_BUF_COUNT(&list, struct pf_node *);
 	return gather(c, PF_LIST, type, &list);
 }
