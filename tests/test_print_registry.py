@@ -6,6 +6,7 @@ import pytest
 
 import tracemill
 from printing import Btf, body, make, payload, refusal
+from tracebuilder import Option, Trace
 from tracemill import Registry
 
 PAGE = '"%p", (struct page *)vmemmap_base + REC->pfn'
@@ -141,3 +142,35 @@ def test_damaged_btf_is_refused_or_harmless(tmp_path):
         else:
             assert body('"%d %d", MODE_B, sizeof(outer_t)', registry=registry)
     assert len(whole) <= refused < len(variants)
+
+
+@pytest.fixture
+def modes(request):
+    built = Trace(big_endian=getattr(request, "param", False))
+    print_fmt = '"mode=%s ms=%u", __print_symbolic(REC->a, {MODE_B, "b"}), jiffies_to_msecs(3)'
+    built.define("demo:sample", "int a", print_fmt)
+    built.add("sample", 100, a=-2)
+    return built.dat()
+
+
+def with_btf(dat, data, path):
+    sections = dat.sections() | {Option.BTF_FILE: data}
+    dat.sections = lambda: sections
+    return dat.write(path, version=7, compression="zstd")
+
+
+@pytest.mark.parametrize("modes", [False, True], ids=["little", "big"], indirect=True)
+def test_btf_in_the_trace(cli, modes, tmp_path):
+    data = kernel_btf(modes.order).to_bytes()
+    assert "mode=b " in cli("report", with_btf(modes, data, tmp_path / "t.dat")).stdout
+    cut = with_btf(modes, data[:-30], tmp_path / "cut.dat")
+    assert "BTF" in cli("report", cut, status=1).stderr
+
+
+def test_btf_and_constants_on_the_command_line(cli, modes, tmp_path):
+    path, btf = modes.write(tmp_path / "t.dat"), kernel_btf("<").write(tmp_path / "vmlinux")
+    assert "mode=0xfffffffffffffffe ms=?" in cli("report", "--kernel", path).stdout
+    named = cli("report", "--kernel", "--btf", btf, "--define", "HZ=250", path)
+    assert "mode=b ms=12" in named.stdout
+    assert "not BTF" in cli("report", "--btf", path, path, status=1).stderr
+    assert "NAME=VALUE" in cli("report", "--define", "HZ", path, status=2).stderr
