@@ -5,28 +5,40 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/*
- * From this size on a buffer is a mapping of its own. It then grows without a copy, and takes
- * huge pages: faulting in small ones costs more than decoding what goes into them.
- */
-#define MAPPED_SIZE TM_MIB(2)
-
-static void *remap(const struct tm_buf *buf, size_t cap)
+static void release(const struct tm_buf *buf)
 {
-	void *data;
+	if (buf->borrowed)
+		return;
+	if (buf->cap >= TM_BUF_MAPPED)
+		munmap(buf->data, buf->cap);
+	else
+		free(buf->data);
+}
 
-	if (buf->cap >= MAPPED_SIZE) {
-		data = mremap(buf->data, buf->cap, cap, MREMAP_MAYMOVE);
-		return data == MAP_FAILED ? NULL : data;
-	}
-	data = mmap(NULL, cap, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+static void *move_to(const struct tm_buf *buf, void *room)
+{
+	if (room && buf->len)
+		memcpy(room, buf->data, buf->len);
+	if (room)
+		release(buf);
+	return room;
+}
+
+static void *resize(const struct tm_buf *buf, size_t cap)
+{
+	if (cap < TM_BUF_MAPPED)
+		return buf->borrowed ? move_to(buf, malloc(cap)) : realloc(buf->data, cap);
+	bool is_mapped = buf->cap >= TM_BUF_MAPPED && !buf->borrowed;
+	void *data = is_mapped
+	                 ? mremap(buf->data, buf->cap, cap, MREMAP_MAYMOVE)
+	                 : mmap(NULL, cap, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
 	if (data == MAP_FAILED)
 		return NULL;
+	if (is_mapped)
+		return data;
 	madvise(data, cap, MADV_HUGEPAGE);
-	if (buf->len)
-		memcpy(data, buf->data, buf->len);
-	free(buf->data);
-	return data;
+	return move_to(buf, data);
 }
 
 void *tm_buf_grow(struct tm_buf *buf, size_t more)
@@ -37,25 +49,26 @@ void *tm_buf_grow(struct tm_buf *buf, size_t more)
 	if (more < SIZE_MAX / 4 - buf->len) {
 		/* One byte to spare keeps tm_buf_reserve() from ever returning NULL for 0 bytes. */
 		cap = TM_MAX(buf->len + more + 1, buf->cap + buf->cap / 2 + 64);
-		if (cap >= MAPPED_SIZE)
-			cap = (cap + MAPPED_SIZE - 1) & ~(MAPPED_SIZE - 1);
-		data = cap >= MAPPED_SIZE ? remap(buf, cap) : realloc(buf->data, cap);
+		if (cap >= TM_BUF_MAPPED)
+			cap = (cap + TM_BUF_MAPPED - 1) & ~(TM_BUF_MAPPED - 1);
+		data = resize(buf, cap);
 	}
 	if (!data) {
 		buf->failed = true;
 		return NULL;
 	}
-	buf->data = data;
-	buf->cap = cap;
+	*buf = (struct tm_buf){data, buf->len, cap, buf->failed, false};
 	return (char *)data + buf->len;
+}
+
+void tm_buf_borrow(struct tm_buf *buf, void *room, size_t size)
+{
+	*buf = (struct tm_buf){move_to(buf, room), buf->len, size, buf->failed, true};
 }
 
 void tm_buf_free(struct tm_buf *buf)
 {
-	if (buf->cap >= MAPPED_SIZE)
-		munmap(buf->data, buf->cap);
-	else
-		free(buf->data);
+	release(buf);
 	*buf = (struct tm_buf){0};
 }
 

@@ -15,12 +15,21 @@ struct tm_buf {
 	void *data;
 	size_t len, cap;
 	bool failed;
+	bool borrowed; /* `data` is someone else's memory, which it leaves when it grows */
 };
+
+/*
+ * From this size on a buffer is a mapping of its own. It then grows without a copy, and takes
+ * huge pages: faulting in small ones costs more than decoding what goes into them.
+ */
+#define TM_BUF_MAPPED TM_MIB(2)
 
 /* The number of @type that a buffer holds. */
 #define TM_BUF_COUNT(buf, type) ((buf)->len / sizeof(type))
 
 void *tm_buf_grow(struct tm_buf *buf, size_t more);
+/* Move the content to @room, which holds @size bytes, more than that, and must outlive its use. */
+void tm_buf_borrow(struct tm_buf *buf, void *room, size_t size);
 void tm_buf_free(struct tm_buf *buf);
 TM_PRINTF(2, 3) void tm_buf_printf(struct tm_buf *buf, const char *fmt, ...);
 /* The content with a NUL after it, which `len` does not count; NULL if anything failed. */

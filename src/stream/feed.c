@@ -6,7 +6,7 @@
 #include "stream/seek.h"
 
 /* A window is cut each time that this much has been taken in. */
-#define WINDOW_BYTES TM_MIB(2)
+#define WINDOW_BYTES TM_KIB(1280)
 /* What may be loaded before it is needed. */
 #define AHEAD_BYTES TM_MIB(16)
 

@@ -67,7 +67,7 @@ static int take_rows(struct tm_collector *collector, struct tm_table **full, str
 
 	if (open->table->rows + count > open->room) {
 		open->room = expected_rows(collector, open, open->table->rows + count);
-		tm_table_expect(open->table, piece->columns, open->room);
+		TM_TRY(tm_table_expect(open->table, piece->columns, open->room, err));
 	}
 	TM_TRY(tm_table_append(open->table, piece->columns, collector->row, count, err));
 	collector->row += count;

@@ -63,6 +63,7 @@ void tm_table_free(struct tm_table *table)
 		return;
 	for (size_t i = 0; i < table->width; i++)
 		tm_column_data_free(&table->columns[i]);
+	tm_buf_free(&table->slab);
 	tm_arena_free(&table->arena);
 	free(table);
 }
@@ -102,31 +103,60 @@ struct tm_column tm_table_column(const struct tm_table *table, size_t index)
 	};
 }
 
+static size_t own_bytes(const struct tm_buf *buf)
+{
+	return buf->borrowed ? 0 : buf->cap;
+}
+
 size_t tm_table_bytes(const struct tm_table *table)
 {
-	size_t bytes = 0;
+	size_t bytes = table->slab.cap;
 
 	for (const struct tm_column_data *c = table->columns; c < table->columns + table->width; c++)
-		bytes += c->values.cap + c->offsets.cap + c->text.cap + c->valid.cap;
+		bytes += own_bytes(&c->values) + own_bytes(&c->offsets) + c->text.cap + c->valid.cap;
 	return bytes;
 }
 
-/* Only a guess, so it is no failure if there is not that much. */
-static void expect(struct tm_buf *buf, size_t size)
+/* The room for a column's values or its list offsets, and the buffer that holds them. */
+static size_t room_for(struct tm_table *table, const struct tm_column *columns, size_t rows,
+                       size_t part, struct tm_buf **buf)
 {
-	if (!buf->failed && size > buf->len && !tm_buf_reserve(buf, size - buf->len))
-		buf->failed = false;
+	const struct tm_column *column = &columns[part / 2];
+	size_t per_row = part % 2 ? column->is_list * sizeof(uint64_t)
+	                          : column->value_count / column->rows * tm_type_width(column->type);
+
+	*buf = part % 2 ? &table->columns[part / 2].offsets : &table->columns[part / 2].values;
+	size_t room = TM_MAX((rows + 1) * per_row, (*buf)->len);
+
+	return per_row || (*buf)->borrowed ? (room | 63) + 1 : 0;
 }
 
-void tm_table_expect(struct tm_table *table, const struct tm_column *columns, size_t rows)
+/* Columns that are too small for huge pages of their own share some. */
+int tm_table_expect(struct tm_table *table, const struct tm_column *columns, size_t rows,
+                    struct tm_error *err)
 {
-	for (size_t i = 0; i < table->width; i++) {
-		size_t per_row = columns[i].value_count / columns[i].rows;
+	struct tm_buf slab = {0}, *buf;
+	size_t shared = 0;
 
-		expect(&table->columns[i].values, rows * per_row * tm_type_width(columns[i].type));
-		if (columns[i].is_list)
-			expect(&table->columns[i].offsets, (rows + 1) * sizeof(uint64_t));
+	for (size_t part = 0; part < 2 * table->width; part++) {
+		size_t room = room_for(table, columns, rows, part, &buf);
+
+		if (room < TM_BUF_MAPPED)
+			shared += room;
+		else if (!tm_buf_reserve(buf, room - buf->len))
+			return tm_fail_memory(err);
 	}
+	if (!tm_buf_reserve(&slab, shared))
+		return tm_fail_memory(err);
+	for (size_t part = 0; part < 2 * table->width; part++) {
+		size_t room = room_for(table, columns, rows, part, &buf);
+
+		if (room && room < TM_BUF_MAPPED)
+			tm_buf_borrow(buf, tm_buf_extend(&slab, room), room);
+	}
+	tm_buf_free(&table->slab);
+	table->slab = slab;
+	return 0;
 }
 
 /* @valid is NULL if all of the @count new rows are. */

@@ -27,6 +27,7 @@ struct tm_table {
 	size_t rows, width;
 	struct tm_column_type *types;
 	struct tm_column_data *columns;
+	struct tm_buf slab; /* which columns may have borrowed from */
 	struct tm_arena arena;
 };
 
@@ -63,7 +64,8 @@ struct tm_table *tm_table_hold(struct tm_table *table);
 /* The memory that its columns hold. */
 size_t tm_table_bytes(const struct tm_table *table);
 /* Make room for @rows in all, if they are like those of @columns, so that nothing has to move. */
-void tm_table_expect(struct tm_table *table, const struct tm_column *columns, size_t rows);
+int tm_table_expect(struct tm_table *table, const struct tm_column *columns, size_t rows,
+                    struct tm_error *err);
 
 /* Append @count rows from @first on of @columns, which have the table's types. */
 int tm_table_append(struct tm_table *table, const struct tm_column *columns, size_t first,
