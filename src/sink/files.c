@@ -6,7 +6,7 @@
 
 #define MAX_JOBS 16
 /* Of tables that wait to be encoded, beyond the first. */
-#define MAX_WAITING_BYTES TM_MIB(40)
+#define MAX_WAITING_BYTES TM_MIB(24)
 
 struct job {
 	struct tm_job job;

@@ -8,7 +8,7 @@
 /* A window is cut each time that this much has been taken in. */
 #define WINDOW_BYTES TM_KIB(1280)
 /* What may be loaded before it is needed. */
-#define AHEAD_BYTES TM_MIB(16)
+#define AHEAD_BYTES TM_MIB(6)
 
 struct tm_feed_block {
 	struct tm_job job;

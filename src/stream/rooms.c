@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 /* What all threads together may keep for themselves while another has none. */
-#define OWN_BYTES TM_MIB(16)
+#define OWN_BYTES TM_MIB(12)
 
 struct room {
 	struct tm_buf data, records;
