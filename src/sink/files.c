@@ -4,7 +4,7 @@
 
 #include "sink/meta.h"
 
-#define MAX_JOBS 16
+#define MAX_JOBS 10
 /* Of tables that wait to be encoded, beyond the first. */
 #define MAX_WAITING_BYTES TM_MIB(24)
 

@@ -7,6 +7,8 @@
 
 /* A window is cut each time that this much has been taken in. */
 #define WINDOW_BYTES TM_KIB(1280)
+/* With many lanes, time moves on in leaps, after a block of each. Such a leap is cut in parts. */
+#define WINDOW_RECORDS 49152
 /* What may be loaded before it is needed. */
 #define AHEAD_BYTES TM_MIB(6)
 
@@ -47,6 +49,7 @@ struct tm_feed {
 	size_t first_lane, end_lane; /* those of the sources that are being merged */
 	struct lane **heap;          /* the lanes with more to give, the least reach first */
 	size_t heap_size;
+	bool behind; /* more can be given out without taking anything in */
 	size_t loading_count, block_bytes;
 	uint64_t done, total;
 	struct tm_feed_block *spare, *made;
@@ -214,20 +217,72 @@ static int advance(struct tm_feed *feed, size_t *bytes, struct tm_error *err)
 	return 0;
 }
 
-/* How many of @records come before the first that is later than @limit. */
-static size_t count_up_to(const struct tm_record *records, size_t count, bool sorted, int64_t limit)
+/* How many records of a block, from @position on, come before the first that is later than @limit.
+ */
+static size_t count_up_to(const struct tm_block *block, size_t position, int64_t limit)
 {
-	size_t low = 0;
+	const struct tm_record *records = block->records.data;
+	size_t high = tm_block_size(block), low = block->max_ts <= limit ? high : position;
 
-	while (low < count) {
-		size_t probe = sorted ? low + (count - low) / 2 : low;
+	while (low < high) {
+		size_t probe = block->sorted ? low + (high - low) / 2 : low;
 
 		if (records[probe].ts <= limit)
 			low = probe + 1;
 		else
-			count = probe;
+			high = probe;
 	}
-	return low;
+	return low - position;
+}
+
+/* How many a cut of all lanes at @limit would give. */
+static size_t count_all(const struct tm_feed *feed, int64_t limit)
+{
+	size_t total = 0;
+
+	for (const struct lane *lane = feed->lanes + feed->first_lane;
+	     lane < feed->lanes + feed->end_lane; lane++) {
+		size_t position = lane->position;
+
+		for (const struct tm_feed_block *at = lane->taken.head; at && lane->floor <= limit;
+		     at = at->next, position = 0) {
+			total += count_up_to(&at->block, position, limit);
+			if (at->block.max_ts > limit)
+				break;
+		}
+	}
+	return total;
+}
+
+/* A time before @horizon that makes a window of a good size; or @horizon, if that does. */
+static int64_t choose_limit(const struct tm_feed *feed, int64_t horizon)
+{
+	int64_t low = INT64_MAX, high = INT64_MIN;
+
+	if (count_all(feed, horizon) <= WINDOW_RECORDS)
+		return horizon;
+	for (const struct lane *lane = feed->lanes + feed->first_lane;
+	     lane < feed->lanes + feed->end_lane; lane++) {
+		if (lane->taken.head) {
+			low = TM_MIN(
+			    low,
+			    ((const struct tm_record *)lane->taken.head->block.records.data)[lane->position]
+			        .ts);
+			high = TM_MAX(high, TM_MIN(lane->reach, horizon));
+		}
+	}
+	while (low < high) {
+		int64_t middle = low + (int64_t)(((uint64_t)high - (uint64_t)low) / 2);
+		size_t count = count_all(feed, middle);
+
+		if (count < WINDOW_RECORDS / 3)
+			low = middle + 1;
+		else if (count > WINDOW_RECORDS)
+			high = middle;
+		else
+			return middle;
+	}
+	return high;
 }
 
 static void cut_lane(struct lane *lane, int64_t limit, struct tm_window *window)
@@ -236,8 +291,7 @@ static void cut_lane(struct lane *lane, int64_t limit, struct tm_window *window)
 		const struct tm_block *block = &lane->taken.head->block;
 		struct tm_record *records = (struct tm_record *)block->records.data + lane->position;
 		size_t left = tm_block_size(block) - lane->position;
-		size_t count =
-		    block->max_ts <= limit ? left : count_up_to(records, left, block->sorted, limit);
+		size_t count = count_up_to(block, lane->position, limit);
 		struct tm_slice slice = {block, records, count, lane->floor};
 
 		if (!count)
@@ -260,14 +314,14 @@ static void cut_lane(struct lane *lane, int64_t limit, struct tm_window *window)
 static void cut(struct tm_feed *feed, struct tm_window *window)
 {
 	const struct lane *laggard = feed->heap_size ? feed->heap[0] : NULL;
+	int64_t horizon = laggard ? laggard->reach : INT64_MAX, limit = choose_limit(feed, horizon);
 
+	feed->behind = limit < horizon;
 	for (size_t i = feed->first_lane; i < feed->end_lane; i++) {
-		if (!laggard)
-			cut_lane(&feed->lanes[i], INT64_MAX, window);
-		else if (i <= laggard->index)
-			cut_lane(&feed->lanes[i], laggard->reach, window);
-		else if (laggard->reach > INT64_MIN)
-			cut_lane(&feed->lanes[i], laggard->reach - 1, window);
+		if (feed->behind || !laggard || i <= laggard->index)
+			cut_lane(&feed->lanes[i], limit, window);
+		else if (limit > INT64_MIN)
+			cut_lane(&feed->lanes[i], limit - 1, window);
 	}
 }
 
@@ -345,9 +399,9 @@ int tm_feed_next(struct tm_feed *feed, struct tm_window *window, unsigned worker
 	feed->worker = worker;
 	if (tm_fileset_is_live(feed->set))
 		return next_live(feed, window, progress, err);
-	if (!feed->heap_size)
+	if (!feed->heap_size && !feed->behind)
 		TM_TRY(start_sources(feed, err));
-	for (size_t bytes = 0; feed->heap_size && bytes < WINDOW_BYTES;)
+	for (size_t bytes = 0; feed->heap_size && !feed->behind && bytes < WINDOW_BYTES;)
 		TM_TRY(advance(feed, &bytes, err));
 	cut(feed, window);
 	return tm_buf_check(&window->slices, err);
@@ -355,7 +409,7 @@ int tm_feed_next(struct tm_feed *feed, struct tm_window *window, unsigned worker
 
 bool tm_feed_at_end(const struct tm_feed *feed)
 {
-	return !feed->heap_size && feed->next_source == feed->set->source_count;
+	return !feed->heap_size && !feed->behind && feed->next_source == feed->set->source_count;
 }
 
 void tm_feed_progress(const struct tm_feed *feed, uint64_t *done, uint64_t *total)

@@ -6,7 +6,7 @@
 #include "stream/merge.h"
 
 /* More batches under way than this would only take memory. */
-#define MAX_STAGES 12
+#define MAX_STAGES 8
 
 /* One batch on its way. */
 struct stage {

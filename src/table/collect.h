@@ -9,7 +9,7 @@
 
 /* The limits of whatever streams: near the row groups that Parquet's readers like best. */
 #define TM_BATCH_ROWS 131072
-#define TM_BATCH_BUDGET TM_MIB(48)
+#define TM_BATCH_BUDGET TM_MIB(40)
 
 struct tm_collect_opts {
 	struct tm_plan_opts plan;
