@@ -6,6 +6,7 @@ enum {
 	TO = FIRST_OWN_FLAG,
 	COMPRESSION,
 	COLUMNS,
+	LABELS,
 	FILE_VERSION,
 	FORCE
 };
@@ -26,6 +27,8 @@ static int take(void *context, int flag, char *value)
 		request->opts.to = value;
 	else if (flag == COMPRESSION)
 		request->opts.compression = value;
+	else if (flag == LABELS)
+		request->opts.labels = true;
 	else if (flag == COLUMNS)
 		list_add_split(&request->columns, value);
 	else if (flag == FILE_VERSION)
@@ -51,6 +54,7 @@ static int run(const struct command *command, int argc, char **argv)
 	    {"compression", required_argument, NULL, COMPRESSION},
 	    {"columns", required_argument, NULL, COLUMNS},
 	    {"file-version", required_argument, NULL, FILE_VERSION},
+	    {"labels", no_argument, NULL, LABELS},
 	    {"force", no_argument, NULL, FORCE},
 	    {0},
 	};
@@ -80,6 +84,7 @@ const struct command convert_command = {
     "\nOutput:\n"
     "  --columns LIST       such as common_ts,next_pid; * is the default ones, to which\n"
     "                       common_tgid, common_task and common_seq can be added\n"
+    "  --labels             give flag and enum fields as names, such as R+ for prev_state\n"
     "  --compression CODEC  Parquet: zstd (the default), snappy, lz4, gzip or none\n"
     "                       dat: zstd (the default) or none\n"
     "  --file-version N     dat: 7 (the default), or 6 for trace-cmd before 3.0\n"

@@ -9,6 +9,7 @@ struct tm_convert_opts {
 	const char *to;          /**< "parquet" (the default), "csv", "jsonl" or "dat" */
 	const char *compression; /**< Parquet: "zstd" (the default), "snappy", "lz4", "gzip", "none" */
 	const char *const *columns; /**< as in struct tm_table_opts */
+	bool labels;                /**< likewise */
 	bool force;                 /**< replace what is at the output's name */
 	unsigned
 	    file_version; /**< trace.dat: 7 (the default) or 6; its `compression` is "zstd" or "none" */

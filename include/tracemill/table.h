@@ -54,6 +54,7 @@ struct tm_table_opts {
 	 */
 	const char *const *columns;
 	size_t batch_rows; /**< the most rows in one of tm_batches_next(); 0: 131072 */
+	bool labels;       /**< give flag and enum fields as the names in their print format */
 };
 
 /** The table of one event, which is empty if it does not occur. */

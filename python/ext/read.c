@@ -14,7 +14,7 @@ static void close_finder(void *finder)
 static const struct handle_type batches_handle = {"tracemill.batches", close_batches};
 static const struct handle_type finder_handle = {"tracemill.finder", close_finder};
 
-/* The arguments that they share: (trace, event or None, columns or None, rows). */
+/* The arguments that they share: (trace, event or None, columns or None, rows, labels). */
 struct request {
 	struct tm_trace *trace;
 	const char *event;
@@ -24,12 +24,14 @@ struct request {
 static bool parse_request(PyObject *args, struct request *request)
 {
 	Py_ssize_t rows;
+	int labels;
 
 	request->opts = (struct tm_table_opts){.size = sizeof(request->opts)};
-	if (!PyArg_ParseTuple(args, "O&zO&n", as_trace, &request->trace, &request->event, as_strings,
-	                      &request->opts.columns, &rows))
+	if (!PyArg_ParseTuple(args, "O&zO&np", as_trace, &request->trace, &request->event, as_strings,
+	                      &request->opts.columns, &rows, &labels))
 		return false;
 	request->opts.batch_rows = (size_t)rows;
+	request->opts.labels = labels;
 	return true;
 }
 
@@ -92,11 +94,11 @@ static PyObject *open_batches(PyObject *module, PyObject *args)
 	struct tm_batches *batches;
 	struct request r;
 	struct tm_error err;
+	int rc;
 
 	if (!parse_request(args, &r))
 		return NULL;
-	int rc = tm_batches_open(r.trace, r.event, &r.opts, &batches, &err);
-
+	WITHOUT_GIL(rc = tm_batches_open(r.trace, r.event, &r.opts, &batches, &err));
 	PyMem_Free((void *)r.opts.columns);
 	return rc ? raise_error(module, &err)
 	          : wrap(&batches_handle, batches, PyTuple_GetItem(args, 0));

@@ -104,11 +104,12 @@ static PyObject *convert(PyObject *module, PyObject *args)
 	struct tm_trace *trace;
 	struct tm_error err;
 	const char *path;
-	int force, rc;
+	int labels, force, rc;
 
-	if (!PyArg_ParseTuple(args, "O&yszO&pI", as_trace, &trace, &path, &opts.to, &opts.compression,
-	                      as_strings, &opts.columns, &force, &opts.file_version))
+	if (!PyArg_ParseTuple(args, "O&yszO&ppI", as_trace, &trace, &path, &opts.to, &opts.compression,
+	                      as_strings, &opts.columns, &labels, &force, &opts.file_version))
 		return NULL;
+	opts.labels = labels;
 	opts.force = force;
 	WITHOUT_GIL(rc = tm_trace_convert(trace, path, &opts, &err));
 	PyMem_Free((void *)opts.columns);

@@ -35,7 +35,8 @@ class Trace:
     """One or more files, and a selection of their events. Make one with `tracemill.open`.
 
     Every call that reads takes the keywords of `Selection`, releases the GIL and answers Ctrl-C.
-    `columns` names the columns in order; ``"*"`` stands for the default ones.
+    `columns` names the columns in order; ``"*"`` stands for the default ones. `labels` gives
+    flag and enum fields as the names in their print format.
     """
 
     def __init__(self, handle: _core.TraceHandle, label: str) -> None:
@@ -78,18 +79,23 @@ class Trace:
         return dict(json.loads(self._call(_core.info, {})))
 
     def table(
-        self, event: str, *, columns: Names | None = None, **selection: Unpack[Selection]
+        self,
+        event: str,
+        *,
+        columns: Names | None = None,
+        labels: bool = False,
+        **selection: Unpack[Selection],
     ) -> Table:
-        """The records of one event."""
+        """One event's records, or structured lines: ``marker@NAME`` or ``trace_printk@NAME``."""
         if not isinstance(event, str):
             raise TypeError(f"an event's name is a string, not {event!r}")
-        return Table(self._call(_core.table, selection, event, names(columns), 0))
+        return Table(self._call(_core.table, selection, event, names(columns), 0, labels))
 
     def tables(
-        self, *, columns: Names | None = None, **selection: Unpack[Selection]
+        self, *, columns: Names | None = None, labels: bool = False, **selection: Unpack[Selection]
     ) -> dict[str, Table]:
         """The table of every event that occurs, by name, in one pass."""
-        handles = self._call(_core.tables, selection, None, names(columns), 0)
+        handles = self._call(_core.tables, selection, None, names(columns), 0, labels)
         return {table.name: table for table in map(Table, handles)}
 
     def timeline(self, *, columns: Names | None = None, **selection: Unpack[Selection]) -> Table:
@@ -97,7 +103,7 @@ class Trace:
 
         ``info["event_ids"]`` has the ids in `event`, and `Trace.event` takes an `offset`.
         """
-        return Table(self._call(_core.table, selection, None, names(columns), 0))
+        return Table(self._call(_core.table, selection, None, names(columns), 0, False))
 
     def batches(
         self,
@@ -105,13 +111,14 @@ class Trace:
         *,
         rows: int | None = None,
         columns: Names | None = None,
+        labels: bool = False,
         **selection: Unpack[Selection],
     ) -> Iterator[Table]:
         """Tables of at most `rows` rows, in bounded memory: of one event, or of every one."""
         if rows is not None and rows < 1:
             raise ValueError(f"a batch needs at least one row, not {rows}")
         handle = self._narrow(selection)
-        batches = _core.open_batches(handle, event, names(columns), rows or 0)
+        batches = _core.open_batches(handle, event, names(columns), rows or 0, labels)
 
         def generate() -> Iterator[Table]:
             while (table := _core.next_batch(batches)) is not None:
@@ -146,6 +153,7 @@ class Trace:
         *,
         compression: str | None = None,
         columns: Names | None = None,
+        labels: bool = False,
         force: bool = False,
         file_version: int | None = None,
         **selection: Unpack[Selection],
@@ -159,6 +167,7 @@ class Trace:
             to,
             compression,
             names(columns),
+            labels,
             force,
             file_version or 0,
         )

@@ -21,7 +21,7 @@ static int open_collector(const struct tm_trace *trace, const char *event,
 
 	TM_TRY(tm_options_copy(&ours, sizeof(ours), opts, err));
 	struct tm_collect_opts collect = {
-	    .plan = {.columns = ours.columns, .timeline = shape == TIMELINE}};
+	    .plan = {.columns = ours.columns, .timeline = shape == TIMELINE, .labels = ours.labels}};
 
 	if (shape == BATCHES) {
 		collect.max_rows = ours.batch_rows ? ours.batch_rows : TM_BATCH_ROWS;
@@ -31,11 +31,18 @@ static int open_collector(const struct tm_trace *trace, const char *event,
 	*index = 0;
 	if (!event)
 		return tm_collector_open(trace, &collect, ret, err);
-	TM_TRY(tm_trace_find_event(trace, event, index, err));
-	TM_TRY(tm_trace_copy(trace, &narrower, err));
-	tm_trace_keep_event(narrower, *index);
-	int rc = tm_collector_open(narrower, &collect, ret, err);
+	/* The tables of structured lines exist only once they are selected. */
+	const char *names[] = {event, NULL};
+	struct tm_selection lines = {.size = sizeof(lines),
+	                             .events = strchr(event, '@') ? names : NULL};
 
+	TM_TRY(tm_trace_select(trace, &lines, &narrower, err));
+	int rc = tm_trace_find_event(narrower, event, index, err);
+
+	if (!rc) {
+		tm_trace_keep_event(narrower, *index);
+		rc = tm_collector_open(narrower, &collect, ret, err);
+	}
 	tm_trace_close(narrower);
 	return rc;
 }

@@ -13,6 +13,13 @@ void tm_warnings_init(struct tm_warnings *warnings)
 	pthread_mutex_init(&warnings->lock, NULL);
 }
 
+static struct tm_warnings *lock(struct tm_warnings *warnings)
+{
+	warnings = warnings->shared ? warnings->shared : warnings;
+	pthread_mutex_lock(&warnings->lock);
+	return warnings;
+}
+
 void tm_warn(struct tm_warnings *warnings, const char *fmt, ...)
 {
 	char text[TEXT_SIZE], safe[TEXT_SIZE * TM_ESCAPE_GROWTH];
@@ -23,7 +30,7 @@ void tm_warn(struct tm_warnings *warnings, const char *fmt, ...)
 	va_end(args);
 	size_t len = (size_t)(tm_put_terminal(safe, text, strlen(text)) - safe);
 
-	pthread_mutex_lock(&warnings->lock);
+	warnings = lock(warnings);
 	tm_intern_add(&warnings->texts, safe, len);
 	pthread_mutex_unlock(&warnings->lock);
 }
@@ -35,7 +42,7 @@ static const char *text_at(const struct tm_warnings *warnings, uint32_t index)
 
 const char *tm_warnings_take(struct tm_warnings *warnings)
 {
-	pthread_mutex_lock(&warnings->lock);
+	warnings = lock(warnings);
 	const char *text = text_at(warnings, warnings->taken);
 
 	warnings->taken += text != NULL;
@@ -45,7 +52,7 @@ const char *tm_warnings_take(struct tm_warnings *warnings)
 
 const char *tm_warnings_get(struct tm_warnings *warnings, uint32_t index)
 {
-	pthread_mutex_lock(&warnings->lock);
+	warnings = lock(warnings);
 	const char *text = text_at(warnings, index);
 
 	pthread_mutex_unlock(&warnings->lock);

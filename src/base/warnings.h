@@ -10,6 +10,7 @@ struct tm_warnings {
 	pthread_mutex_t lock;
 	struct tm_intern texts;
 	uint32_t taken;
+	struct tm_warnings *shared; /* if set, these stand for those, and need no more set-up */
 };
 
 void tm_warnings_init(struct tm_warnings *warnings);

@@ -6,12 +6,6 @@
 #include "event/btf.h"
 #include "event/symbols.h"
 
-/* What every ftrace record has started with since Linux 2.6.32. */
-#define COMMON_FIELDS \
-	"field:unsigned short common_type; offset:0; size:2; signed:0;\n" \
-	"field:unsigned char common_flags; offset:2; size:1; signed:0;\n" \
-	"field:unsigned char common_preempt_count; offset:3; size:1; signed:0;\n" \
-	"field:int common_pid; offset:4; size:4; signed:1;\n"
 #define RAW_FIELD "field:u8 raw[]; offset:8; size:0; signed:0;\n"
 #define ID_FIELD "field:unsigned short id; offset:0; size:2; signed:0;\n"
 
@@ -43,7 +37,7 @@ int tm_catalog_create(struct tm_catalog **ret, struct tm_error *err)
 	catalog->index_of_id = calloc(TM_MAX_EVENT_IDS, sizeof(uint16_t));
 	if (!catalog->index_of_id ||
 	    add(catalog, "tracemill", tm_span_of("unknown"), 0,
-	        tm_span_of(COMMON_FIELDS ID_FIELD RAW_FIELD), err) ||
+	        tm_span_of(TM_COMMON_FIELDS ID_FIELD RAW_FIELD), err) ||
 	    add(catalog, "tracemill", tm_span_of("gap"), 0, tm_span_of(""), err)) {
 		tm_catalog_destroy(catalog);
 		return tm_fail_memory(err);
@@ -210,7 +204,7 @@ static const struct tm_layout *parse(const struct tm_format *format)
 	const char *problem = layout->problem;
 
 	if (problem) {
-		tm_layout_parse(layout, "", "", tm_span_of(COMMON_FIELDS RAW_FIELD), catalog->abi,
+		tm_layout_parse(layout, "", "", tm_span_of(TM_COMMON_FIELDS RAW_FIELD), catalog->abi,
 		                &catalog->arena);
 		layout->problem = problem;
 	}

@@ -15,6 +15,13 @@
 
 #define TM_MAX_EVENT_IDS 65536
 
+/* What every ftrace record has started with since Linux 2.6.32. */
+#define TM_COMMON_FIELDS \
+	"field:unsigned short common_type; offset:0; size:2; signed:0;\n" \
+	"field:unsigned char common_flags; offset:2; size:1; signed:0;\n" \
+	"field:unsigned char common_preempt_count; offset:3; size:1; signed:0;\n" \
+	"field:int common_pid; offset:4; size:4; signed:1;\n"
+
 /* Every catalog starts with these two formats, which no kernel declares. */
 enum {
 	TM_FORMAT_UNKNOWN, /* stands for each id that has no format */

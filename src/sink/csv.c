@@ -36,7 +36,7 @@ int tm_write_csv(const struct tm_trace *trace, const char *path, const struct tm
                  struct tm_error *err)
 {
 	struct tm_progress progress = tm_fileset_progress(trace->set);
-	struct tm_plan_opts plan = {.columns = opts->columns};
+	struct tm_plan_opts plan = {.columns = opts->columns, .labels = opts->labels};
 	struct tm_output output = {0};
 	enum tm_dialect dialect = TM_CSV;
 	struct tm_table_format format = {.suffix = ".csv",

@@ -97,7 +97,8 @@ int tm_write_jsonl(const struct tm_trace *trace, const char *path,
 {
 	unsigned threads = trace->set->opts.threads;
 	struct tm_progress progress = tm_fileset_progress(trace->set);
-	struct tm_plan_opts plan = {.columns = opts->columns, .reserved = "event"};
+	struct tm_plan_opts plan = {
+	    .columns = opts->columns, .labels = opts->labels, .reserved = "event"};
 	struct tm_arena arena = {0};
 	struct writer writer = {trace->set, NULL,
 	                        tm_arena_alloc(&arena, threads, sizeof(struct scratch))};

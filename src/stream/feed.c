@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "stream/lines/lines.h"
 #include "stream/rooms.h"
 #include "stream/seek.h"
 
@@ -97,8 +98,9 @@ static int run_load(struct tm_job *job, unsigned worker, struct tm_error *err)
 	struct tm_feed_block *load = start_job(job, worker);
 	struct tm_block *block = &load->block;
 
-	return tm_fileset_load(load->feed->set, block->lane, block->number, block,
-	                       &load->feed->loaders[worker], err);
+	TM_TRY(tm_fileset_load(load->feed->set, block->lane, block->number, block,
+	                       &load->feed->loaders[worker], err));
+	return load->feed->set->lines ? tm_lines_rewrite(load->feed->opts.trace, block, err) : 0;
 }
 
 /* Leaves the number of the block to start from. */

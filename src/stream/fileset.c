@@ -4,6 +4,7 @@
 
 #include "base/pool.h"
 #include "base/text.h"
+#include "stream/lines/lines.h"
 
 int tm_fileset_create(const struct tm_open_opts *opts, size_t count, struct tm_fileset **ret,
                       struct tm_error *err)
@@ -32,14 +33,16 @@ int tm_fileset_create(const struct tm_open_opts *opts, size_t count, struct tm_f
 
 struct tm_fileset *tm_fileset_hold(struct tm_fileset *set)
 {
-	atomic_fetch_add(&set->users, 1);
+	atomic_fetch_add(&(set->base ? set->base : set)->users, 1);
 	return set;
 }
 
 void tm_fileset_release(struct tm_fileset *set)
 {
+	set = set && set->base ? set->base : set;
 	if (!set || atomic_fetch_sub(&set->users, 1) > 1)
 		return;
+	tm_lines_destroy(set->found_lines);
 	for (size_t i = 0; i < set->source_count; i++)
 		set->sources[i]->ops->close(set->sources[i]);
 	tm_warnings_free(&set->warnings);
@@ -213,7 +216,9 @@ static bool unite(struct tm_fileset *set, struct union_state *state, uint32_t in
 	return true;
 }
 
-static int unite_formats(struct tm_fileset *set, struct tm_error *err)
+/* The formats that were added to @extra, unless it is NULL, come last. */
+static int unite_formats(struct tm_fileset *set, const struct tm_catalog *extra,
+                         struct tm_error *err)
 {
 	struct union_state state = {0};
 
@@ -221,10 +226,11 @@ static int unite_formats(struct tm_fileset *set, struct tm_error *err)
 	set->events = tm_arena_alloc(&set->arena, set->format_count, sizeof(*set->events));
 	bool ok = !set->arena.failed;
 
-	for (uint32_t i = 0, n = 0; ok && i < set->source_count; i++) {
-		const struct tm_catalog *catalog = set->sources[i]->catalog;
+	for (uint32_t i = 0, n = 0; ok && i < set->source_count + !!extra; i++) {
+		const struct tm_catalog *catalog = i < set->source_count ? set->sources[i]->catalog : extra;
 
-		for (size_t j = 0; ok && j < tm_catalog_size(catalog); j++, n++) {
+		for (size_t j = catalog == extra ? TM_FORMAT_FIRST : 0; ok && j < tm_catalog_size(catalog);
+		     j++, n++) {
 			set->formats[n].format = tm_catalog_format(catalog, j);
 			set->formats[n].event = TM_NO_EVENT;
 			ok = j == TM_FORMAT_GAP || unite(set, &state, n);
@@ -264,7 +270,7 @@ int tm_fileset_join(struct tm_fileset *set, struct tm_error *err)
 	TM_TRY(check_clocks(set, err));
 	TM_TRY(number_sources(set, err));
 	list_lanes(set);
-	TM_TRY(unite_formats(set, err));
+	TM_TRY(unite_formats(set, NULL, err));
 	return assign_ids(set, err);
 }
 
@@ -304,6 +310,46 @@ int tm_fileset_adjust_clocks(struct tm_fileset *set, const struct tm_file *files
 			*clock = (struct tm_clock){0};
 	}
 	return set->opts.align_ts && !set->opts.raw_ts ? align_clocks(set, err) : 0;
+}
+
+int tm_fileset_extend(struct tm_fileset *base, const struct tm_catalog *catalog,
+                      struct tm_fileset **ret, struct tm_error *err)
+{
+	size_t formats = base->format_count + tm_catalog_size(catalog) - TM_FORMAT_FIRST;
+
+	if (formats > TM_MAX_FORMATS)
+		return tm_fail(err, TM_ERR_LIMIT, "past the limit of %d event formats", TM_MAX_FORMATS);
+	struct tm_fileset *set = malloc(sizeof(*set));
+
+	if (!set)
+		return tm_fail_memory(err);
+	*set = (struct tm_fileset){
+	    .opts = base->opts,
+	    .warnings.shared = &base->warnings,
+	    .sources = base->sources,
+	    .source_count = base->source_count,
+	    .lane_count = base->lane_count,
+	    .format_count = formats,
+	    .several_buffers = base->several_buffers,
+	    .base = base,
+	};
+	list_lanes(set);
+	int rc = unite_formats(set, catalog, err);
+
+	if (!rc)
+		rc = assign_ids(set, err);
+	if (rc)
+		tm_fileset_free_extension(set);
+	else
+		*ret = set;
+	return rc;
+}
+
+void tm_fileset_free_extension(struct tm_fileset *set)
+{
+	if (set)
+		tm_arena_free(&set->arena);
+	free(set);
 }
 
 static void correct(const struct tm_lane *lane, struct tm_record *records, size_t count)

@@ -43,6 +43,10 @@ struct tm_fileset {
 	int32_t *lane_cpus;       /* each lane's `cpu` again, for hot loops */
 	const char **lane_labels; /* the value of common_buffer */
 	bool several_buffers;
+	_Atomic(struct tm_lines *) found_lines; /* once someone asked for them; see lines/lines.h */
+	/* In an extension: the set that it extends, and the lines whose formats it adds. */
+	struct tm_fileset *base;
+	const struct tm_lines *lines;
 	struct tm_arena arena;
 };
 
@@ -54,6 +58,13 @@ int tm_fileset_join(struct tm_fileset *set, struct tm_error *err);
 /* Right after joining: apply what the options and each source's entry in @files say of times. */
 int tm_fileset_adjust_clocks(struct tm_fileset *set, const struct tm_file *files,
                              struct tm_error *err);
+/*
+ * A set like @base, whose formats and events are followed by those that were added to @catalog.
+ * Holding it holds @base, which has to free it.
+ */
+int tm_fileset_extend(struct tm_fileset *base, const struct tm_catalog *catalog,
+                      struct tm_fileset **ret, struct tm_error *err);
+void tm_fileset_free_extension(struct tm_fileset *set);
 struct tm_fileset *tm_fileset_hold(struct tm_fileset *set);
 void tm_fileset_release(struct tm_fileset *set);
 

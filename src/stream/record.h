@@ -44,6 +44,7 @@ struct tm_block {
 	uint32_t first_format; /* what to add to a format's place in the source's catalog */
 	uint64_t number;
 	struct tm_buf data;    /* what the payloads point into */
+	struct tm_buf made;    /* or this, if they are made of structured lines */
 	struct tm_buf records; /* struct tm_record, as recorded */
 	uint32_t gap_count;
 	int64_t max_ts;
@@ -69,6 +70,7 @@ static inline struct tm_record tm_block_gap(struct tm_block *block, int64_t ts, 
 static inline void tm_block_free(struct tm_block *block)
 {
 	tm_buf_free(&block->data);
+	tm_buf_free(&block->made);
 	tm_buf_free(&block->records);
 }
 

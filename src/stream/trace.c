@@ -7,6 +7,7 @@
 #include "base/options.h"
 #include "base/span.h"
 #include "stream/filter/filter.h"
+#include "stream/lines/lines.h"
 #include "stream/times.h"
 
 int tm_trace_create(struct tm_fileset *set, struct tm_trace **ret, struct tm_error *err)
@@ -163,11 +164,29 @@ static int mark_events(const struct tm_fileset *set, const char *pattern, bool *
 		                   : by_name || !strcmp(system, set->events[i].system))
 			found = marks[i] = true;
 	}
-	return found ? 0 : no_such_event(set, pattern, err);
+	/* Asking for whatever structured lines there are is no mistake if there are none. */
+	return found || strstr(pattern, "@*") ? 0 : no_such_event(set, pattern, err);
+}
+
+/* Structured lines become events only for a pattern that has an @. */
+static int add_lines(struct tm_trace *trace, const char *pattern, struct tm_error *err)
+{
+	if (!strchr(pattern, '@'))
+		return 0;
+	TM_TRY(tm_lines_attach(trace, false, err));
+	bool *marks = tm_arena_alloc(&trace->arena, trace->set->event_count, sizeof(bool));
+
+	if (!marks)
+		return tm_fail_memory(err);
+	TM_TRY(mark_events(trace->set, pattern, marks, &trace->arena, err));
+	tm_lines_select(trace, marks);
+	return 0;
 }
 
 static int narrow_events(struct tm_trace *trace, const char *const *patterns, struct tm_error *err)
 {
+	for (size_t i = 0; patterns[i]; i++)
+		TM_TRY(add_lines(trace, patterns[i], err));
 	bool *marks = tm_arena_alloc(&trace->arena, trace->set->event_count, sizeof(bool));
 
 	if (!marks)

@@ -2,6 +2,7 @@
 
 #include "base/span.h"
 #include "base/text.h"
+#include "table/prints.h"
 
 /* Every column is filled for this many rows before the next rows, which keeps them in L1. */
 #define TILE_ROWS 192
@@ -23,6 +24,7 @@ struct fill {
 	struct tile *tile;
 	const struct tm_column_plan *plan;
 	struct tm_memo *memo;
+	struct tm_buf *text;
 	uint32_t index;
 	unsigned width;
 	struct tm_column_data data;
@@ -205,6 +207,39 @@ static void fill_string_field(struct fill *fill, uint32_t *codes)
 	}
 }
 
+static uint32_t printed_string(struct fill *fill, size_t row)
+{
+	const struct tm_record *record = fill->tile->records[row];
+	struct tm_span text = tm_prints_text(
+	    fill->plan, &fill->tile->rows->set->formats[record->format], record, fill->text);
+
+	fill->data.text.failed |= fill->text->failed;
+	if (!text.ptr)
+		return null_string(fill, row);
+	return fill->plan->origin == TM_FROM_MESSAGE ? long_string(fill, text) : add_string(fill, text);
+}
+
+/* Labels follow from the field's value alone, so few have to be printed. */
+static void fill_printed(struct fill *fill, uint32_t *codes)
+{
+	for (size_t i = 0; i < fill->tile->count; i++) {
+		const struct tm_record *record = fill->tile->records[i];
+		struct tm_span bytes;
+		const struct tm_field *field = find_field(fill, i, &bytes);
+		uint64_t key[2] = {bytes.ptr ? tm_field_int(field, record->data) : 0, record->format};
+		uint32_t *code;
+
+		if (!bytes.ptr)
+			codes[i] = null_string(fill, i);
+		else if (fill->plan->origin == TM_FROM_MESSAGE)
+			codes[i] = printed_string(fill, i);
+		else if (tm_memo_find(fill->memo, fill->index, key, sizeof(key), &code))
+			codes[i] = *code;
+		else
+			codes[i] = *code = printed_string(fill, i);
+	}
+}
+
 static void add_cpus(struct fill *fill, const struct tm_field *field, struct tm_span mask)
 {
 	for (size_t at = 0; at < mask.len; at += field->width) {
@@ -327,6 +362,10 @@ static void fill_values(struct fill *fill, void *out, bool is_string)
 		else
 			fill_int_field(fill, out);
 		break;
+	case TM_FROM_LABELS:
+	case TM_FROM_MESSAGE:
+		fill_printed(fill, out);
+		break;
 	case TM_FROM_TS:
 		for (size_t i = 0; i < count; i++)
 			((int64_t *)out)[i] = records[i]->ts;
@@ -440,6 +479,7 @@ void tm_fill(struct tm_filler *filler, struct tm_rows *rows, const struct tm_pla
 		fill->tile = &tile;
 		fill->plan = &plan->columns[i];
 		fill->memo = &filler->memo;
+		fill->text = &filler->text;
 		fill->index = (uint32_t)i;
 		fill->width = tm_type_width(type->type);
 		extents[i] = (struct tm_column_extents){
@@ -470,4 +510,5 @@ void tm_filler_free(struct tm_filler *filler)
 	for (size_t i = 0; i < TM_BUF_COUNT(&filler->columns, struct fill); i++)
 		tm_column_data_free(&fills[i].data);
 	tm_buf_free(&filler->columns);
+	tm_buf_free(&filler->text);
 }

@@ -5,6 +5,7 @@
 #include "base/nearest.h"
 #include "base/span.h"
 #include "base/text.h"
+#include "table/prints.h"
 
 enum presence {
 	ALWAYS,
@@ -40,7 +41,8 @@ static const struct builtin {
 struct tm_planner {
 	struct tm_fileset *set;
 	struct tm_intern asked; /* the columns, in order; "*" if none were named */
-	bool timeline;
+	bool timeline, labels;
+	struct tm_prints prints;
 	const char *reserved;
 	unsigned wants;
 	_Atomic(const struct tm_plan *) *plans; /* by event */
@@ -92,7 +94,7 @@ static struct candidate *add_candidate(struct draft *draft, struct tm_span name,
 	uint32_t index = tm_intern_add(&draft->names, name.ptr, name.len);
 
 	candidate.type.name = tm_arena_copy(draft->arena, name.ptr, name.len);
-	if (candidate.plan.origin == TM_FROM_FIELD)
+	if (candidate.plan.origin <= TM_FROM_MESSAGE)
 		candidate.plan.fields =
 		    tm_arena_alloc(draft->arena, draft->variants, sizeof(struct tm_field *));
 	tm_buf_add(&draft->candidates, &candidate, sizeof(candidate));
@@ -156,6 +158,25 @@ static bool add_field(const struct tm_planner *planner, struct draft *draft,
 	return true;
 }
 
+static bool add_message(struct draft *draft, const struct tm_format_entry *entry)
+{
+	const struct tm_field *field = tm_message_field(entry->format);
+	struct tm_span name = tm_span_of("message");
+	struct candidate message = {
+	    .type.type = TM_STRING, .plan.origin = TM_FROM_MESSAGE, .by_default = true};
+
+	if (!field)
+		return true;
+	struct candidate *column =
+	    candidate_at(draft, tm_intern_find(&draft->names, name.ptr, name.len));
+
+	if (!column && !(column = add_candidate(draft, name, message)))
+		return false;
+	if (column->plan.origin == TM_FROM_MESSAGE)
+		column->plan.fields[entry->variant] = field;
+	return true;
+}
+
 static bool add_fields(const struct tm_planner *planner, struct draft *draft,
                        const struct tm_format_entry *entry)
 {
@@ -170,7 +191,7 @@ static bool add_fields(const struct tm_planner *planner, struct draft *draft,
 			return false;
 	}
 	draft->min_size = layout ? TM_MAX(draft->min_size, layout->min_size) : 0;
-	return layout != NULL;
+	return layout && add_message(draft, entry);
 }
 
 static bool make_draft(const struct tm_planner *planner, uint32_t event, struct draft *draft)
@@ -180,7 +201,7 @@ static bool make_draft(const struct tm_planner *planner, uint32_t event, struct 
 	draft->variants = planner->timeline ? 0 : set->events[event].format_count;
 	for (const struct builtin *b = builtins; b < builtins + TM_COUNT(builtins); b++) {
 		struct candidate candidate = {
-		    b->type, {b->origin, NULL}, is_default(planner, b), false, false};
+		    b->type, {.origin = b->origin}, is_default(planner, b), false, false};
 
 		if (is_offered(planner, b) && !add_candidate(draft, tm_span_of(b->type.name), candidate))
 			return false;
@@ -204,7 +225,7 @@ static void take(struct tm_plan *plan, struct candidate *column)
 	if (!column || column->taken)
 		return;
 	column->taken = true;
-	plan->reads_fields |= column->plan.origin == TM_FROM_FIELD;
+	plan->reads_fields |= column->plan.origin <= TM_FROM_MESSAGE;
 	plan->types[plan->width] = column->type;
 	plan->columns[plan->width++] = column->plan;
 }
@@ -234,7 +255,8 @@ static struct tm_plan *choose(struct tm_planner *planner, uint32_t event, const 
 			if (candidate_at(draft, j)->by_default)
 				take(plan, candidate_at(draft, j));
 	}
-	return plan;
+	return tm_prints_compile(&planner->prints, plan, planner->labels, &planner->arena) ? plan
+	                                                                                   : NULL;
 }
 
 static void warn_of_formats(struct tm_fileset *set, const struct tm_event_type *event)
@@ -339,6 +361,8 @@ int tm_planner_create(const struct tm_trace *trace, const struct tm_plan_opts *o
 	pthread_mutex_init(&planner->lock, NULL);
 	planner->set = tm_fileset_hold(trace->set);
 	planner->timeline = opts->timeline;
+	planner->labels = opts->labels;
+	planner->prints.set = trace->set;
 	planner->reserved = opts->reserved;
 	planner->plans =
 	    tm_arena_alloc(&planner->arena, trace->set->event_count, sizeof(*planner->plans));
@@ -357,6 +381,7 @@ void tm_planner_destroy(struct tm_planner *planner)
 {
 	if (!planner)
 		return;
+	tm_prints_free(&planner->prints);
 	tm_fileset_release(planner->set);
 	tm_intern_free(&planner->asked);
 	tm_arena_free(&planner->arena);

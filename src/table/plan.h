@@ -6,7 +6,10 @@
 #include "table/table.h"
 
 enum tm_origin {
+	/* The first three have `fields`. */
 	TM_FROM_FIELD,
+	TM_FROM_LABELS,
+	TM_FROM_MESSAGE,
 	TM_FROM_TS,
 	TM_FROM_CPU,
 	TM_FROM_PID,
@@ -23,6 +26,7 @@ enum tm_origin {
 struct tm_column_plan {
 	enum tm_origin origin;
 	const struct tm_field **fields; /* by the format's `variant`; NULL where a kernel lacks it */
+	const struct tm_program **programs; /* likewise, for labels and messages */
 };
 
 struct tm_plan {
@@ -38,6 +42,7 @@ struct tm_plan {
 struct tm_plan_opts {
 	const char *const *columns; /* as in struct tm_table_opts */
 	bool timeline;              /* one table for all events, without their fields */
+	bool labels;                /* as in struct tm_table_opts */
 	const char *reserved;       /* a name that no column may have, or NULL */
 };
 

@@ -243,7 +243,7 @@ struct tm_table_format tm_parquet_format(const struct tm_parquet_codec *codec)
 int tm_write_parquet(const struct tm_trace *trace, const char *path,
                      const struct tm_convert_opts *opts, struct tm_error *err)
 {
-	struct tm_plan_opts plan = {.columns = opts->columns};
+	struct tm_plan_opts plan = {.columns = opts->columns, .labels = opts->labels};
 	const struct tm_parquet_codec *codec;
 	struct tm_output output;
 

@@ -5,6 +5,7 @@
 
 #include "base/nearest.h"
 #include "stream/filter/syntax.h"
+#include "stream/lines/lines.h"
 
 /* In this order, `&&` is the lesser of two and `||` the greater. */
 enum verdict {
@@ -342,6 +343,11 @@ bool tm_filter_passes(const struct tm_filter *filter, const struct tm_record *re
 	return (verdict == DEPENDS ? decide(filter, record->format, &scope) : verdict) == ALWAYS;
 }
 
+static bool names_lines(const char *text)
+{
+	return text[strcspn(text, "@\"'")] == '@';
+}
+
 /* Keep a filter, and mark in @named the events that it may let through. */
 static int keep(struct tm_trace *trace, struct tm_filter_text filter, bool *named,
                 struct tm_error *err)
@@ -349,6 +355,8 @@ static int keep(struct tm_trace *trace, struct tm_filter_text filter, bool *name
 	struct tm_filter_tree tree = {.text = filter.text};
 	int rc = tm_filter_parse(&tree, trace->set, err);
 
+	if (!rc && tree.events && names_lines(filter.text))
+		tm_lines_select(trace, tree.events);
 	for (size_t i = 0; !rc && i < trace->set->event_count; i++)
 		named[i] |= filter.negated || !tree.events || tree.events[i];
 	tm_filter_tree_free(&tree);
@@ -360,6 +368,9 @@ static int keep_all(struct tm_trace *trace, const char *const *texts, struct tm_
 {
 	if (!texts || !*texts)
 		return 0;
+	for (size_t i = 0; texts[i]; i++)
+		if (names_lines(texts[i]))
+			TM_TRY(tm_lines_attach(trace, false, err));
 	bool *named = tm_arena_alloc(&trace->arena, trace->set->event_count, sizeof(bool));
 
 	if (!named)
