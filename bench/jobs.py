@@ -33,11 +33,9 @@ assert stream >= 0
 events = kshark.kshark_load_matrix(context, stream, *map(ctypes.byref, columns))""",
 )
 TRACE_CMD = command("trace-cmd report", "trace-cmd", "report -i {trace}")
-TRACE_DUMP = command(
-    "trace-dump",
-    os.path.abspath(os.environ.get("TRACE_DUMP", "")),
-    "parquet --trace {trace} --trace-format tracedat --compression zstd",
-)
+DUMP_PATH = os.path.abspath(os.environ.get("TRACE_DUMP", ""))
+DUMP_INPUT = "--trace {trace} --trace-format tracedat"
+TRACE_DUMP = command("trace-dump", DUMP_PATH, f"parquet {DUMP_INPUT} --compression zstd")
 FLOOR = c_program("read, decompress", "bench_floor", compressed_cpus)
 
 TIMELINE = python("timeline", "table = tracemill.open(path).timeline(); events = len(table)")
@@ -71,3 +69,9 @@ JOBS = [
 ]
 if "TRACE_DUMP" in os.environ:
     JOBS.append(Job("parquet", USUAL, PARQUET, TRACE_DUMP, must=2, aim=4, no_larger=True))
+    for name, words, must in [
+        ("human-readable", f"human-readable {DUMP_INPUT}", 3),
+        ("lisa-parquet", f"parquet {DUMP_INPUT} --compression lz4 --unique-timestamps", None),
+    ]:
+        ours, peer = cli(f"trace-dump {words}"), command("trace-dump", DUMP_PATH, words)
+        JOBS.append(Job(name, USUAL + SMALL, ours, peer, must=must, most_mib=256))

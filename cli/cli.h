@@ -15,6 +15,9 @@ struct command {
 };
 
 extern const struct command convert_command, info_command, report_command;
+extern const struct command check_command, links_command, trace_dump_command;
+/* links.c: those that also answer to the program's own name. It ends in NULL. */
+extern const struct command *const linked_commands[];
 
 /* terminal.c: each of the first three returns the exit status. */
 __attribute__((format(printf, 2, 3))) int usage_error(const struct command *command,

@@ -4,10 +4,8 @@
 #include "cli.h"
 
 static const struct command *const commands[] = {
-    &info_command,
-    &report_command,
-    &convert_command,
-    NULL,
+    &info_command,  &check_command, &report_command, &convert_command, &trace_dump_command,
+    &links_command, NULL,
 };
 
 static void print_usage(FILE *to)
@@ -23,6 +21,9 @@ int main(int argc, char **argv)
 {
 	const char *name = argc > 1 ? argv[1] : "";
 
+	for (const struct command *const *command = linked_commands; *command && argc; command++)
+		if (!strcmp(basename(argv[0]), (*command)->name))
+			return (*command)->run(*command, argc, argv);
 	for (const struct command *const *command = commands; *command; command++)
 		if (!strcmp(name, (*command)->name))
 			return (*command)->run(*command, argc - 1, argv + 1);

@@ -36,6 +36,9 @@ struct tm_open_opts {
 	bool raw_ts;   /**< times as they were recorded, whatever the file or another option says */
 	bool no_date;  /**< leave out a file's offset to the wall clock */
 	bool align_ts; /**< count times from the start of the earliest buffer */
+	/** Times as LISA's trace-dump has them: with the TSC offset, without the date or a guest's
+	 * shift. */
+	bool dump_times;
 };
 
 /**

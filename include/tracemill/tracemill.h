@@ -13,9 +13,11 @@
 #ifndef TRACEMILL_H
 #define TRACEMILL_H
 
+#include "tracemill/check.h"
 #include "tracemill/control.h"
 #include "tracemill/convert.h"
 #include "tracemill/decoder.h"
+#include "tracemill/dump.h"
 #include "tracemill/error.h"
 #include "tracemill/info.h"
 #include "tracemill/printfmt.h"

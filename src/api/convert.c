@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "sink/sinks.h"
+#include "stream/lines/lines.h"
 
 static const struct sink {
 	const char *name;
@@ -72,5 +73,16 @@ int tm_trace_report(const struct tm_trace *trace, const char *path,
 
 	TM_TRY(tm_options_copy(&ours, sizeof(ours), opts, err));
 	TM_TRY(refuse_an_input(trace->set, path, err));
+	TM_TRY(tm_lines_refuse(trace, err));
 	return tm_write_report(trace, path, &ours, err);
+}
+
+int tm_trace_dump(const struct tm_trace *trace, const char *path, const struct tm_dump_opts *opts,
+                  struct tm_error *err)
+{
+	struct tm_dump_opts ours;
+
+	TM_TRY(tm_options_copy(&ours, sizeof(ours), opts, err));
+	TM_TRY(refuse_an_input(trace->set, path, err));
+	return tm_write_dump(trace, path, &ours, err);
 }

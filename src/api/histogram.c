@@ -110,11 +110,11 @@ static int create_table(struct histogram *h, const char *event, struct tm_table 
 			if (!strcmp(types[i].name, name))
 				name = tm_arena_printf(&h->arena,
 				                       item < h->items + h->key_count ? "%s_2" : "%s_sum", name);
-		types[width++] =
-		    (struct tm_column_type){name, is_text ? TM_STRING : tm_type_of(8, is_signed), false};
+		types[width++] = (struct tm_column_type){
+		    .name = name, .type = is_text ? TM_STRING : tm_type_of(8, is_signed)};
 		if (item->form >= NAME_NUMBER)
 			types[width++] = (struct tm_column_type){
-			    tm_arena_printf(&h->arena, "%s_name", item->name), TM_STRING, false};
+			    .name = tm_arena_printf(&h->arena, "%s_name", item->name), .type = TM_STRING};
 		if (h->arena.failed)
 			return tm_fail_memory(err);
 	}

@@ -53,7 +53,7 @@ static int recognize(struct tm_fileset *set, const struct tm_input *input, struc
 	if (input->damage.code && !set->opts.salvage)
 		return tm_fail_with(err, &input->damage);
 	if (input->damage.code)
-		tm_warn(&set->warnings, "salvaging left out a part: %s", input->damage.message);
+		tm_warn(&set->warnings, TM_SALVAGED_PART "%s", input->damage.message);
 	TM_TRY(tm_input_read(input, 0, bytes, start.len, err));
 	return tm_span_skip(&start, TM_DAT_MAGIC) ? 0 : refuse(input, start, err);
 }

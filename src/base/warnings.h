@@ -6,6 +6,9 @@
 
 #include "base/intern.h"
 
+/* Starts the warning about a part of a header. */
+#define TM_SALVAGED_PART "salvaging left out a part: "
+
 struct tm_warnings {
 	pthread_mutex_t lock;
 	struct tm_intern texts;

@@ -141,23 +141,33 @@ static int write_all(struct writer *writer, const struct tm_trace *trace,
                      const struct tm_plan_opts *plan, struct tm_error *err)
 {
 	const struct tm_fileset *set = trace->set;
+	const struct tm_folder_hooks *hooks = writer->format->hooks;
 	uint32_t lone = tm_trace_lone_event(trace);
 
 	TM_TRY(tm_tally_create(set, &writer->tally, err));
-	struct tm_collect_opts opts = {*plan,           writer->format->rows,
-	                               TM_BATCH_BUDGET, !writer->output->draft,
-	                               tm_tally_add,    writer->tally};
+	struct tm_collect_opts opts = {
+	    .plan = *plan,
+	    .max_rows = writer->format->rows,
+	    .budget = TM_BATCH_BUDGET,
+	    .prompt = !writer->output->draft,
+	    .observe = hooks ? NULL : tm_tally_add,
+	    .order = hooks ? hooks->order : NULL,
+	    .context = hooks ? hooks->context : writer->tally,
+	};
 
 	TM_TRY(tm_collector_open(trace, &opts, &writer->collector, err));
 	unsigned threads = tm_pool_size(pool_of(writer));
 
 	writer->job_count = threads == 1 ? 1 : TM_MIN(2 * threads + 2, MAX_JOBS);
 	TM_TRY(write_tables(writer, err));
-	if (lone != TM_NO_EVENT)
-		TM_TRY(start_file(writer, lone, err));
+	for (uint32_t i = 0; i < set->event_count; i++)
+		if (hooks ? hooks->needs_file(hooks->context, i) : i == lone)
+			TM_TRY(start_file(writer, i, err));
 	for (size_t i = 0; i < set->event_count; i++)
 		if (writer->files[i].name)
 			TM_TRY(put_frame(writer, &writer->files[i], writer->format->finish, err));
+	if (hooks)
+		return hooks->commit(hooks->context, writer->files, writer->output, err);
 	if (!writer->output->is_folder)
 		return tm_output_commit(writer->output, NULL, err);
 	return tm_meta_commit(trace->set, tm_collector_stream(writer->collector), writer->tally,

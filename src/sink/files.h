@@ -22,11 +22,23 @@ struct tm_encoded {
 	struct tm_buf notes; /* from `encode` to `place` */
 };
 
+/* For a folder that is laid out as another tool's. */
+struct tm_folder_hooks {
+	void *context;
+	int (*order)(void *context, const struct tm_batch *batch, struct tm_error *err);
+	/* At the end: whether an event gets a file even if it has no rows. */
+	bool (*needs_file)(void *context, uint32_t event);
+	/* In place of our meta.json and the commit. @files is by event. */
+	int (*commit)(void *context, const struct tm_table_file *files, struct tm_output *output,
+	              struct tm_error *err);
+};
+
 /* Only `encode` is required, and only it runs on the pool. */
 struct tm_table_format {
 	const char *suffix;
 	void *context;
 	size_t rows; /* the most in one table */
+	const struct tm_folder_hooks *hooks;
 	size_t scratch_size;
 	void (*free_scratch)(void *scratch);
 	void (*start)(void *context, const struct tm_table_file *file, struct tm_buf *out);

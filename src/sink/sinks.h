@@ -4,6 +4,7 @@
 
 #include "stream/trace.h"
 #include "tracemill/convert.h"
+#include "tracemill/dump.h"
 #include "tracemill/report.h"
 
 typedef int tm_sink_fn(const struct tm_trace *trace, const char *path,
@@ -14,5 +15,7 @@ tm_sink_fn tm_write_parquet, tm_write_csv, tm_write_jsonl, tm_write_dat;
 /* Likewise for tm_trace_report(). */
 int tm_write_report(const struct tm_trace *trace, const char *path,
                     const struct tm_report_opts *opts, struct tm_error *err);
+int tm_write_dump(const struct tm_trace *trace, const char *path, const struct tm_dump_opts *opts,
+                  struct tm_error *err);
 
 #endif

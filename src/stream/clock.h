@@ -25,6 +25,7 @@ struct tm_clock {
 	uint32_t mult, shift;
 	/* Then both of these are added. */
 	int64_t offset, date_offset;
+	uint64_t tsc_offset; /* recorded beside `mult`; trace-cmd does not apply it */
 };
 
 /* Sort by time, and keep one sample of each. */

@@ -304,7 +304,11 @@ int tm_fileset_adjust_clocks(struct tm_fileset *set, const struct tm_file *files
 
 		clock->hz = files[i].ts_hz;
 		clock->offset = (int64_t)((uint64_t)clock->offset + (uint64_t)files[i].ts_offset);
-		if (set->opts.no_date)
+		if (set->opts.dump_times) {
+			clock->shift_count = 0;
+			clock->offset = (int64_t)((uint64_t)clock->offset + clock->tsc_offset);
+		}
+		if (set->opts.no_date || set->opts.dump_times)
 			clock->date_offset = 0;
 		if (set->opts.raw_ts)
 			*clock = (struct tm_clock){0};

@@ -76,7 +76,8 @@ struct tm_source {
 	struct tm_span dat_options;    /* of a trace.dat, as they are there: those that we do not use */
 	const struct tm_place *places; /* of the top buffer, by CPU, as the file lists them */
 	size_t place_count;
-	bool names_clock; /* the file does; old ones do not */
+	const char *clock_option; /* the clock in a trace.dat's TRACECLOCK option; or NULL */
+	bool names_clock;         /* the file does; old ones do not */
 	unsigned version, cpus;
 	uint64_t size;
 	uint64_t dropped; /* events that a full buffer refused; no gap marks their place */

@@ -83,6 +83,13 @@ static int take_rows(struct tm_collector *collector, struct tm_table **full, str
 	return 0;
 }
 
+static int order(void *context, const struct tm_batch *batch, struct tm_error *err)
+{
+	const struct tm_collector *collector = context;
+
+	return collector->opts.order(collector->opts.context, batch, err);
+}
+
 static int work(void *context, const struct tm_batch *batch, unsigned worker, struct tm_error *err)
 {
 	struct tm_collector *collector = context;
@@ -127,6 +134,7 @@ static int start(struct tm_collector *collector, const struct tm_trace *trace, s
 	struct tm_stream_opts opts = {
 	    .wants = tm_planner_wants(tm_decoder_planner(collector->decoder)),
 	    .context = collector,
+	    .order = collector->opts.order ? order : NULL,
 	    .work = work,
 	    .commit = is_unlimited(collector) ? commit : NULL,
 	    .slot_size = sizeof(struct tm_pieces),

@@ -18,6 +18,8 @@ struct tm_collect_opts {
 	bool prompt;     /* give out every table before the stream pauses */
 	/* Sees each batch on the thread that decodes it. May be NULL. */
 	void (*observe)(void *context, const struct tm_batch *batch, unsigned worker);
+	/* The stream's hook of that name, or NULL. */
+	int (*order)(void *context, const struct tm_batch *batch, struct tm_error *err);
 	void *context;
 };
 

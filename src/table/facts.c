@@ -15,8 +15,9 @@ int tm_losses_table(const struct tm_fileset *set, const struct tm_stream *stream
                     struct tm_table **ret, struct tm_error *err)
 {
 	static const struct tm_column_type types[] = {
-	    {"cpu", TM_INT32, false},    {"buffer", TM_STRING, false}, {"start_ts", TM_INT64, false},
-	    {"end_ts", TM_INT64, false}, {"count", TM_INT64, false},   {"trace", TM_STRING, false},
+	    {.name = "cpu", .type = TM_INT32},      {.name = "buffer", .type = TM_STRING},
+	    {.name = "start_ts", .type = TM_INT64}, {.name = "end_ts", .type = TM_INT64},
+	    {.name = "count", .type = TM_INT64},    {.name = "trace", .type = TM_STRING},
 	};
 	const struct tm_losses *losses = tm_stream_losses(stream);
 	struct tm_table *table = NULL;
@@ -42,9 +43,10 @@ int tm_tasks_table(const struct tm_fileset *set, const struct tm_stream *stream,
                    struct tm_table **ret, struct tm_error *err)
 {
 	static const struct tm_column_type types[] = {
-	    {"task", TM_INT32, false},   {"pid", TM_INT32, false},      {"tgid", TM_INT32, false},
-	    {"comm", TM_STRING, false},  {"first_ts", TM_INT64, false}, {"last_ts", TM_INT64, false},
-	    {"events", TM_INT64, false}, {"trace", TM_STRING, false},
+	    {.name = "task", .type = TM_INT32},     {.name = "pid", .type = TM_INT32},
+	    {.name = "tgid", .type = TM_INT32},     {.name = "comm", .type = TM_STRING},
+	    {.name = "first_ts", .type = TM_INT64}, {.name = "last_ts", .type = TM_INT64},
+	    {.name = "events", .type = TM_INT64},   {.name = "trace", .type = TM_STRING},
 	};
 	const struct tm_tasks *tasks = tm_stream_tasks(stream);
 	bool by_file = set->opts.each || set->source_count > 1;

@@ -26,7 +26,8 @@ struct fill {
 	struct tm_memo *memo;
 	struct tm_buf *text;
 	uint32_t index;
-	unsigned width;
+	unsigned width, traits;
+	bool has_rejects;
 	struct tm_column_data data;
 };
 
@@ -48,9 +49,20 @@ static void add_offset(struct fill *fill, uint64_t offset)
 	tm_buf_add(&fill->data.offsets, &offset, sizeof(offset));
 }
 
+/* In a TM_STRICT column, this byte stands for a null until the rows of the tile are done. */
+#define REJECTED '\xff'
+
 static uint32_t add_string(struct fill *fill, struct tm_span text)
 {
+	size_t start = fill->data.text.len;
+
 	tm_buf_add_utf8(&fill->data.text, text.ptr, text.len);
+	if (TM_UNLIKELY(fill->traits & TM_STRICT) &&
+	    (!text.ptr || fill->data.text.len - start != text.len)) {
+		fill->data.text.len = start;
+		tm_buf_add_char(&fill->data.text, REJECTED);
+		fill->has_rejects = true;
+	}
 	add_offset(fill, fill->data.text.len);
 	return (uint32_t)TM_BUF_COUNT(&fill->data.offsets, uint64_t) - 2;
 }
@@ -179,7 +191,7 @@ static uint32_t referenced_string(struct fill *fill, const struct tm_field *fiel
 	struct tm_span text =
 	    tm_catalog_string(fill->tile->rows->set->formats[record->format].format->catalog, key[0]);
 
-	if (!text.ptr)
+	if (!text.ptr && !(fill->traits & TM_STRICT))
 		text = (struct tm_span){hex, (size_t)(tm_put_hex(stpcpy(hex, "0x"), key[0]) - hex)};
 	return *code = add_string(fill, text);
 }
@@ -204,6 +216,16 @@ static void fill_string_field(struct fill *fill, uint32_t *codes)
 		else
 			codes[i] = field->kind == TM_FIELD_STRING_REF ? referenced_string(fill, field, i)
 			                                              : any_string(fill, bytes);
+	}
+}
+
+static void make_rejects_null(struct fill *fill, uint32_t *codes)
+{
+	for (size_t i = 0; i < fill->tile->count && !tm_column_data_failed(&fill->data); i++) {
+		const uint64_t *bounds = (const uint64_t *)fill->data.offsets.data + codes[i];
+
+		if (bounds[1] > bounds[0] && ((const char *)fill->data.text.data)[bounds[0]] == REJECTED)
+			codes[i] = null_string(fill, i);
 	}
 }
 
@@ -253,6 +275,18 @@ static void add_cpus(struct fill *fill, const struct tm_field *field, struct tm_
 	}
 }
 
+static void add_bits(struct fill *fill, const struct tm_field *field, struct tm_span mask)
+{
+	uint8_t *out = tm_buf_extend(&fill->data.values, 8 * mask.len);
+
+	for (size_t at = 0; out && at < mask.len; at += field->width) {
+		uint64_t word = tm_load(mask.ptr + at, field->width, false, field->big_endian);
+
+		for (unsigned bit = 0; bit < 8U * field->width; bit++)
+			*out++ = word >> bit & 1;
+	}
+}
+
 static void add_items(struct fill *fill, const struct tm_field *field, struct tm_span items)
 {
 	size_t count = items.len >> __builtin_ctz(field->width);
@@ -299,7 +333,7 @@ static void fill_list(struct fill *fill)
 		if (!items.ptr)
 			set_null(fill, i);
 		else if (field->kind == TM_FIELD_CPUMASK)
-			add_cpus(fill, field, items);
+			(fill->traits & TM_BOOLEAN ? add_bits : add_cpus)(fill, field, items);
 		else
 			add_items(fill, field, items);
 		add_offset(fill, fill->data.values.len >> __builtin_ctz(fill->width));
@@ -361,6 +395,8 @@ static void fill_values(struct fill *fill, void *out, bool is_string)
 			fill_string_field(fill, out);
 		else
 			fill_int_field(fill, out);
+		if (TM_UNLIKELY(fill->has_rejects))
+			make_rejects_null(fill, out);
 		break;
 	case TM_FROM_LABELS:
 	case TM_FROM_MESSAGE:
@@ -482,6 +518,8 @@ void tm_fill(struct tm_filler *filler, struct tm_rows *rows, const struct tm_pla
 		fill->text = &filler->text;
 		fill->index = (uint32_t)i;
 		fill->width = tm_type_width(type->type);
+		fill->traits = type->traits;
+		fill->has_rejects = false;
 		extents[i] = (struct tm_column_extents){
 		    .values = allot(store, type->is_list ? 0 : rows->count * fill->width)};
 		if (type->is_list || type->type == TM_STRING)

@@ -23,25 +23,27 @@ static const struct builtin {
 	enum presence presence;
 	unsigned wants;
 } builtins[] = {
-    {{"common_ts", TM_INT64, false}, TM_FROM_TS, ALWAYS, 0},
-    {{"common_cpu", TM_INT32, false}, TM_FROM_CPU, ALWAYS, 0},
-    {{"common_pid", TM_INT32, false}, TM_FROM_PID, ALWAYS, 0},
-    {{"common_flags", TM_UINT8, false}, TM_FROM_FIELD, IN_EVENTS, 0},
-    {{"common_preempt_count", TM_UINT8, false}, TM_FROM_FIELD, IN_EVENTS, 0},
-    {{"common_comm", TM_STRING, false}, TM_FROM_COMM, IN_EVENTS, TM_WANT_NAMES},
-    {{"event", TM_UINT16, false}, TM_FROM_EVENT_ID, IN_TIMELINE, 0},
-    {{"offset", TM_INT64, false}, TM_FROM_OFFSET, IN_TIMELINE, TM_WANT_OFFSETS},
-    {{"common_buffer", TM_STRING, false}, TM_FROM_BUFFER, WITH_BUFFERS, 0},
-    {{"trace", TM_STRING, false}, TM_FROM_FILE, WITH_EACH, 0},
-    {{"common_tgid", TM_INT32, false}, TM_FROM_TGID, ON_REQUEST, TM_WANT_HISTORY},
-    {{"common_task", TM_INT32, false}, TM_FROM_TASK, ON_REQUEST, TM_WANT_HISTORY},
-    {{"common_seq", TM_INT64, false}, TM_FROM_SEQ, ON_REQUEST, TM_WANT_HISTORY},
+    {{.name = "common_ts", .type = TM_INT64}, TM_FROM_TS, ALWAYS, 0},
+    {{.name = "common_cpu", .type = TM_INT32}, TM_FROM_CPU, ALWAYS, 0},
+    {{.name = "common_pid", .type = TM_INT32}, TM_FROM_PID, ALWAYS, 0},
+    {{.name = "common_flags", .type = TM_UINT8}, TM_FROM_FIELD, IN_EVENTS, 0},
+    {{.name = "common_preempt_count", .type = TM_UINT8}, TM_FROM_FIELD, IN_EVENTS, 0},
+    {{.name = "common_comm", .type = TM_STRING}, TM_FROM_COMM, IN_EVENTS, TM_WANT_NAMES},
+    {{.name = "event", .type = TM_UINT16}, TM_FROM_EVENT_ID, IN_TIMELINE, 0},
+    {{.name = "offset", .type = TM_INT64}, TM_FROM_OFFSET, IN_TIMELINE, TM_WANT_OFFSETS},
+    {{.name = "common_buffer", .type = TM_STRING}, TM_FROM_BUFFER, WITH_BUFFERS, 0},
+    {{.name = "trace", .type = TM_STRING}, TM_FROM_FILE, WITH_EACH, 0},
+    {{.name = "common_tgid", .type = TM_INT32}, TM_FROM_TGID, ON_REQUEST, TM_WANT_HISTORY},
+    {{.name = "common_task", .type = TM_INT32}, TM_FROM_TASK, ON_REQUEST, TM_WANT_HISTORY},
+    {{.name = "common_seq", .type = TM_INT64}, TM_FROM_SEQ, ON_REQUEST, TM_WANT_HISTORY},
 };
 
 struct tm_planner {
 	struct tm_fileset *set;
 	struct tm_intern asked; /* the columns, in order; "*" if none were named */
 	bool timeline, labels;
+	bool (*adapt)(void *context, struct tm_plan *plan, struct tm_arena *arena);
+	void *context;
 	struct tm_prints prints;
 	const char *reserved;
 	unsigned wants;
@@ -104,11 +106,11 @@ static struct candidate *add_candidate(struct draft *draft, struct tm_span name,
 static struct tm_column_type type_of_field(const struct tm_field *field)
 {
 	if (field->kind == TM_FIELD_STRING || field->kind == TM_FIELD_STRING_REF)
-		return (struct tm_column_type){NULL, TM_STRING, false};
+		return (struct tm_column_type){.type = TM_STRING};
 	if (field->kind == TM_FIELD_CPUMASK)
-		return (struct tm_column_type){NULL, TM_INT32, true};
-	return (struct tm_column_type){NULL, tm_type_of(field->width, field->is_signed),
-	                               field->kind != TM_FIELD_INT};
+		return (struct tm_column_type){.type = TM_INT32, .is_list = true};
+	return (struct tm_column_type){.type = tm_type_of(field->width, field->is_signed),
+	                               .is_list = field->kind != TM_FIELD_INT};
 }
 
 /* The narrowest integer that holds both. At 64 bits the signed one wins, and keeps the bits. */
@@ -255,6 +257,8 @@ static struct tm_plan *choose(struct tm_planner *planner, uint32_t event, const 
 			if (candidate_at(draft, j)->by_default)
 				take(plan, candidate_at(draft, j));
 	}
+	if (planner->adapt)
+		return planner->adapt(planner->context, plan, &planner->arena) ? plan : NULL;
 	return tm_prints_compile(&planner->prints, plan, planner->labels, &planner->arena) ? plan
 	                                                                                   : NULL;
 }
@@ -362,6 +366,8 @@ int tm_planner_create(const struct tm_trace *trace, const struct tm_plan_opts *o
 	planner->set = tm_fileset_hold(trace->set);
 	planner->timeline = opts->timeline;
 	planner->labels = opts->labels;
+	planner->adapt = opts->adapt;
+	planner->context = opts->context;
 	planner->prints.set = trace->set;
 	planner->reserved = opts->reserved;
 	planner->plans =
@@ -391,7 +397,7 @@ void tm_planner_destroy(struct tm_planner *planner)
 
 unsigned tm_planner_wants(const struct tm_planner *planner)
 {
-	return planner->wants;
+	return planner->adapt ? 0 : planner->wants;
 }
 
 int tm_plan_table(const struct tm_plan *plan, struct tm_table **ret, struct tm_error *err)

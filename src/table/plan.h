@@ -44,6 +44,12 @@ struct tm_plan_opts {
 	bool timeline;              /* one table for all events, without their fields */
 	bool labels;                /* as in struct tm_table_opts */
 	const char *reserved;       /* a name that no column may have, or NULL */
+	/*
+	 * For another tool's columns: may change each new plan at will, to columns that need no
+	 * `enum tm_want`. False if memory ran out.
+	 */
+	bool (*adapt)(void *context, struct tm_plan *plan, struct tm_arena *arena);
+	void *context;
 };
 
 struct tm_planner;

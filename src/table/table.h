@@ -9,10 +9,19 @@
 #include "base/buf.h"
 #include "tracemill/table.h"
 
+/* For the types of other tools. Only the Parquet writer takes a column that has any. */
+enum tm_trait {
+	TM_REQUIRED = 1 << 0, /* no row is null; not for lists */
+	TM_BOOLEAN = 1 << 1,  /* bytes, true unless 0; a mask gives one for each of its bits */
+	TM_BINARY = 1 << 2,   /* a list of bytes that is one value */
+	TM_STRICT = 1 << 3,   /* a string that is null if it is not UTF-8, or only an address */
+};
+
 struct tm_column_type {
 	const char *name;
 	enum tm_type type;
 	bool is_list;
+	uint8_t traits; /* enum tm_trait */
 };
 
 /* The arrays of a struct tm_column. `valid` stays empty until there is a null. */

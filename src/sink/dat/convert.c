@@ -3,6 +3,7 @@
 #include "sink/dat/container.h"
 #include "sink/dat/union.h"
 #include "sink/sinks.h"
+#include "stream/lines/lines.h"
 #include "stream/stream.h"
 
 struct writer {
@@ -149,6 +150,7 @@ int tm_write_dat(const struct tm_trace *trace, const char *path, const struct tm
 	bool compress;
 
 	TM_TRY(tm_dat_choose_layout(&version, opts->compression, &compress, err));
+	TM_TRY(tm_lines_refuse(trace, err));
 	if (opts->columns)
 		return tm_fail(err, TM_ERR_USAGE, "a trace.dat holds whole events, and takes no columns");
 	if (trace->set->opts.each && trace->set->source_count > 1)

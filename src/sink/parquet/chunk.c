@@ -1,6 +1,7 @@
 #include "sink/parquet/chunk.h"
 
 #include "base/bytes.h"
+#include "sink/parquet/bytes.h"
 #include "sink/parquet/pack.h"
 #include "sink/parquet/thrift.h"
 
@@ -113,17 +114,26 @@ static void add_page(struct tm_chunk_encoder *encoder, enum page_type type, enum
 }
 
 void tm_encode_chunk(struct tm_chunk_encoder *encoder, const struct tm_column *column,
-                     enum tm_codec codec, struct tm_chunk *chunk, struct tm_buf *out)
+                     const struct tm_column_type *type, enum tm_codec codec, struct tm_chunk *chunk,
+                     struct tm_buf *out)
 {
 	*chunk = (struct tm_chunk){0};
 	encoder->page.len = 0;
-	if (column->is_list)
+	if (tm_is_nested(type))
 		add_list_levels(encoder, column, chunk);
+	else if (type->traits & TM_REQUIRED)
+		chunk->values = column->rows;
 	else
 		add_flat_levels(encoder, column, chunk);
-	tm_encode_values(&encoder->values, column, &encoder->page);
-	chunk->encoding = encoder->values.encoding;
-	chunk->bounds = encoder->values.bounds;
+	if (type->traits & TM_BOOLEAN) {
+		tm_encode_booleans(column, &encoder->page);
+	} else if (type->traits & TM_BINARY) {
+		tm_encode_binary(column, &encoder->page);
+	} else {
+		tm_encode_values(&encoder->values, column, &encoder->page);
+		chunk->encoding = encoder->values.encoding;
+		chunk->bounds = encoder->values.bounds;
+	}
 	if (chunk->encoding == TM_ENCODING_DICTIONARY)
 		add_page(encoder, DICTIONARY_PAGE, codec, chunk, out);
 	chunk->dictionary_size = chunk->size;

@@ -239,7 +239,7 @@ int tm_rp_make_style(struct rp_report *report, const struct tm_record *record, s
 	struct tm_printer **printer = &report->printers[report->lanes[record->lane].source];
 	struct rp_style *style = tm_arena_alloc(&report->arena, 1, sizeof(*style));
 	const struct tm_layout *layout = tm_format_layout(entry->format);
-	bool as_kernel = report->opts.style == TM_REPORT_KERNEL, in_dialect = false;
+	bool as_kernel = report->opts.style != TM_REPORT_TRACECMD, in_dialect = false;
 
 	if (!style || !layout)
 		return tm_fail_memory(err);

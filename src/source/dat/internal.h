@@ -136,7 +136,7 @@ static inline int tm_dat_tolerate(const struct tm_dat *dat, const struct tm_erro
 {
 	if (!dat->source.salvage || (problem->code != TM_ERR_DAMAGED && problem->code != TM_ERR_LIMIT))
 		return tm_fail_with(err, problem);
-	tm_warn(dat->warnings, "salvaging left out a part: %s", problem->message);
+	tm_warn(dat->warnings, TM_SALVAGED_PART "%s", problem->message);
 	return 0;
 }
 

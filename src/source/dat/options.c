@@ -196,7 +196,7 @@ static void read_option(struct tm_dat *dat, unsigned id, struct tm_cursor *curso
 		break;
 	case TM_DAT_TRACECLOCK:
 		dat->source.names_clock = true;
-		dat->clock = tm_dat_active_clock(dat, rest_as_text(cursor));
+		source->clock_option = dat->clock = tm_dat_active_clock(dat, rest_as_text(cursor));
 		break;
 	case TM_DAT_UNAME:
 		source->uname = keep_text(dat, cursor);
@@ -218,9 +218,9 @@ static void read_option(struct tm_dat *dat, unsigned id, struct tm_cursor *curso
 		read_guest(dat, cursor);
 		break;
 	case TM_DAT_TSC2NSEC:
-		/* An offset follows, which trace-cmd does not apply either. */
 		source->clock.mult = tm_cursor_u32(cursor);
 		source->clock.shift = tm_cursor_u32(cursor);
+		source->clock.tsc_offset = tm_cursor_left(cursor) >= 8 ? tm_cursor_u64(cursor) : 0;
 		break;
 	default:
 		if (source->version == 7 && id > TM_DAT_STRINGS && id < TM_DAT_ID_COUNT &&

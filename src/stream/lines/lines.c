@@ -126,3 +126,14 @@ void tm_lines_select(struct tm_trace *trace, const bool *named)
 		trace->events[i] |= named[i] && carrier != TM_NO_EVENT && trace->events[carrier];
 	}
 }
+
+int tm_lines_refuse(const struct tm_trace *trace, struct tm_error *err)
+{
+	const struct tm_fileset *set = trace->set;
+
+	for (uint32_t i = 0; set->lines && i < set->event_count; i++)
+		if (trace->events[i] && tm_lines_carrier(set, i) != TM_NO_EVENT)
+			return tm_fail(err, TM_ERR_USAGE, "%s exists only as a table: here, select %s",
+			               set->events[i].name, set->events[tm_lines_carrier(set, i)].name);
+	return 0;
+}

@@ -21,6 +21,8 @@ int tm_lines_attach(struct tm_trace *trace, bool as_trace_dump, struct tm_error 
 void tm_lines_select(struct tm_trace *trace, const bool *named);
 /* Turn the selected lines in a loaded block into records. Any threads may do so at once. */
 int tm_lines_rewrite(const struct tm_trace *trace, struct tm_block *block, struct tm_error *err);
+/* For an output that needs the kernel's own records: fails if any of them is selected. */
+int tm_lines_refuse(const struct tm_trace *trace, struct tm_error *err);
 /* The event whose records hold the lines of @event; TM_NO_EVENT for an ordinary one. */
 uint32_t tm_lines_carrier(const struct tm_fileset *set, uint32_t event);
 /* For the file set that owns them. */
