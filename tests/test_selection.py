@@ -87,6 +87,15 @@ def test_on_real_traces(corpus_dat):
     check_selections(tracemill.open(corpus_dat), 0, 6, KEYS[:-1])
 
 
+@pytest.mark.parametrize("layout", [{"version": 6}, {"compression": "zstd"}], ids=str)
+def test_one_wild_time_does_not_end_a_range(layout):
+    built = Trace()
+    for i in range(20_000):
+        built.add("function", 1 << 40 if i == 500 else 1000 + i, ip=i)
+        built.add("function", 1000 + i, 1)
+    assert len(tracemill.open(built.to_bytes(**layout)).timeline(end=20_000)) == 2 * 19_000 - 1
+
+
 def test_seq_is_the_row_in_the_timeline(busy):
     trace = tracemill.open(busy)
     timeline, tables = trace.timeline(), trace.tables(columns=["common_seq", "common_ts"])

@@ -210,7 +210,8 @@ static int advance(struct tm_feed *feed, size_t *bytes, struct tm_error *err)
 	TM_TRY(tm_pool_claim(feed->opts.pool, &load->job, feed->worker, err));
 	*bytes += TM_MAX(load->block.data.len, TM_KIB(4));
 	accept(feed, lane, load);
-	if (lane->reach > lane->last_wanted ||
+	/* Not `reach`: one record with a wild time must not end its lane. */
+	if (lane->last_ts > lane->last_wanted ||
 	    (!lane->loading.head && lane->next_block == lane->block_count)) {
 		feed->loading_count -= lane->loading_count;
 		feed->heap[0] = feed->heap[--feed->heap_size];
