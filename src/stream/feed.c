@@ -334,9 +334,9 @@ static int seek_lanes(struct tm_feed *feed, struct tm_error *err)
 
 	/* Each seek holds a block, so only a few are under way at a time. */
 	for (size_t i = 0; i < feed->heap_size + most; i++) {
-		struct lane *lane = i >= most ? feed->heap[i - most] : NULL;
+		if (i >= most && feed->heap[i - most]->loading.head) {
+			struct lane *lane = feed->heap[i - most];
 
-		if (lane && lane->loading.head) {
 			TM_TRY(tm_pool_claim(feed->opts.pool, &lane->loading.head->job, feed->worker, err));
 			recycle(feed, dequeue(&lane->loading));
 			feed->done += lane->next_block;
