@@ -99,8 +99,8 @@ def test_each_line_is_in_one_table(tmp_path, cli):
         "marker@n",
         "print",
     ]
-    for words in ["report"], ["convert", "--to", "dat", "-o", tmp_path / "out.dat"]:
-        assert "select print" in cli(*words, path, "--event", "marker@m", status=2).stderr
+    for words in ["report", "-F"], ["convert", "--to", "dat", "-o", tmp_path / "out.dat", "-e"]:
+        assert "select print" in cli(*words, "marker@m", path, status=2).stderr
     with pytest.raises(tracemill.Error, match="nearest: marker@m"):
         trace.table("marker@mm")
 

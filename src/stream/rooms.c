@@ -43,7 +43,7 @@ static void pop(struct stack *stack, struct tm_block *block)
 
 void tm_rooms_destroy(struct tm_rooms *rooms)
 {
-	struct tm_block block;
+	struct tm_block block = {0};
 
 	if (!rooms)
 		return;
