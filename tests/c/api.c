@@ -194,6 +194,22 @@ static void test_reader(struct tm_trace *trace)
 	tm_reader_close(reader);
 }
 
+static void test_filter_and_check(const struct tm_trace *trace)
+{
+	struct tm_selection selection = {.size = sizeof(selection), .filter = "sample: level < 0"};
+	struct tm_trace *narrower;
+	struct tm_check *check;
+
+	CHECK(!tm_trace_select(trace, &selection, &narrower, &err));
+	CHECK(!tm_trace_check(narrower, &check, &err));
+	CHECK(check->events == 1 && !check->finding_count && check->compiled_formats == check->formats);
+	tm_check_free(check);
+	tm_trace_close(narrower);
+	selection.filter = "level <";
+	CHECK(tm_trace_select(trace, &selection, &narrower, &err) == TM_ERR_USAGE);
+	CHECK(strstr(err.message, "\n  level <\n         ^"));
+}
+
 int main(int argc, char **argv)
 {
 	struct tm_trace *trace;
@@ -206,6 +222,7 @@ int main(int argc, char **argv)
 	test_other_tables(trace);
 	test_batches(trace);
 	test_arrow(trace);
+	test_filter_and_check(trace);
 	CHECK(!tm_trace_convert(trace, argv[2], NULL, &err));
 	CHECK(tm_trace_convert(trace, argv[2], NULL, &err) && err.sys_errno == EEXIST);
 	test_reader(trace);

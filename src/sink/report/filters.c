@@ -5,6 +5,7 @@
 #include "base/span.h"
 #include "sink/report/style.h"
 #include "stream/filter/filter.h"
+#include "stream/lines/lines.h"
 
 enum {
 	WANTED,
@@ -49,6 +50,7 @@ static int compile(struct rp_filters *filters, size_t file, unsigned test, struc
 		return 0;
 	*(test == WANTED ? &selection.any_of : &selection.none_of) = texts;
 	TM_TRY(tm_trace_select(filters->report->trace, &selection, &own->traces[test], err));
+	TM_TRY(tm_lines_refuse(own->traces[test], err));
 	TM_TRY(tm_filter_create(own->traces[test], &own->tests[test], err));
 	filters->needs_names |= tm_filter_reads_comm(own->tests[test]);
 	filters->any = true;
