@@ -247,20 +247,27 @@ static inline void print_body(const struct rp_style *style, const struct rp_line
 		tm_program_print(style->after, record->data, record->size, out);
 }
 
+static void end_rare_line(const struct rp_style *style, const struct rp_line *line,
+                          struct tm_buf *out)
+{
+	out->len -= ((const char *)out->data)[out->len - 1] == '\n' && !style->keeps_newline;
+	if (line->flags & RP_WOKEN) {
+		rp_add_uint(out, " Latency: ", line->value / 1000);
+		tm_buf_add_char(out, '.');
+		tm_buf_add(out, style->report->digits[line->value % 1000], 3);
+		tm_buf_add_str(out, " usecs");
+	}
+	tm_buf_add_char(out, '\n');
+}
+
+/* By a branch, so that the next line need not wait until this one's last byte can be read back. */
 static inline void end_line(const struct rp_style *style, const struct rp_line *line,
                             struct tm_buf *out)
 {
-	char *p = tm_buf_reserve(out, (size_t)2 * TM_INT_ROOM);
-
-	if (TM_UNLIKELY(!p))
-		return;
-	p -= (p[-1] == '\n') & !style->keeps_newline;
-	if (TM_UNLIKELY(line->flags & RP_WOKEN)) {
-		p = RP_PUT(tm_put_uint(RP_PUT(p, " Latency: "), line->value / 1000), ".");
-		p = RP_PUT(mempcpy(p, style->report->digits[line->value % 1000], 3), " usecs");
-	}
-	*p = '\n';
-	tm_buf_commit(out, p + 1);
+	if (TM_UNLIKELY(line->flags & RP_WOKEN || ((const char *)out->data)[out->len - 1] == '\n'))
+		end_rare_line(style, line, out);
+	else
+		tm_buf_add_char(out, '\n');
 }
 
 size_t tm_rp_print_lines(const struct rp_report *report, const struct rp_line *lines, size_t count,
@@ -274,6 +281,10 @@ size_t tm_rp_print_lines(const struct rp_report *report, const struct rp_line *l
 		const struct rp_line *line = &lines[i];
 		const struct tm_record *record = line->record;
 
+		if (TM_LIKELY(i + 2 * RP_AHEAD < count)) {
+			__builtin_prefetch(line[2 * RP_AHEAD].record);
+			__builtin_prefetch(line[RP_AHEAD].record->data);
+		}
 		if (TM_UNLIKELY(!line->task)) {
 			print_gap(report, record, out);
 			continue;

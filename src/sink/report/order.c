@@ -13,117 +13,140 @@ int tm_rp_order_init(struct rp_order *order, struct rp_report *report, struct tm
 	return tm_rp_filters_init(&order->filters, report, err);
 }
 
-static inline int find_style(struct rp_report *report, const struct tm_record *record,
-                             const struct rp_style **ret, struct tm_error *err)
-{
-	if (TM_UNLIKELY(!report->styles[record->format]))
-		TM_TRY(tm_rp_make_style(report, record, err));
-	*ret = report->styles[record->format];
-	return 0;
-}
-
 static inline enum rp_role role_of(const struct rp_style *style, const struct tm_record *record)
 {
 	return TM_LIKELY(record->size >= style->min_size) ? style->role : RP_NO_ROLE;
 }
 
-static inline bool is_gap(const struct rp_report *report, const struct tm_record *record)
+/* @which is 0 or 1. */
+static inline void learn_name(struct rp_order *order, const struct rp_style *style,
+                              const struct tm_record *record, size_t which)
 {
-	return !report->styles[record->format] && tm_record_is_gap(report->set, record);
+	int32_t pid = (int32_t)tm_load32(record->data + style->pid_at[which], style->big_endian);
+	struct rp_task *task = rp_find_task(&order->tasks, style->source, pid);
+
+	if (TM_UNLIKELY(!task->has_name))
+		tm_rp_name_task(&order->tasks, task,
+		                tm_field_string(style->fields[2 * which + 1], record->data, record->size));
 }
 
-/* Set *@folded if @record is the return of the call in the line @call, which then shows both. */
-static inline int fold(struct rp_order *order, struct rp_line *call, const struct tm_record *record,
-                       bool *folded, struct tm_error *err)
+/* For RP_CALL and RP_RETURN. */
+static inline void follow_graph(struct rp_order *order, const struct rp_style *style,
+                                struct rp_line *line, size_t place)
 {
-	struct rp_report *report = order->report;
-	const struct tm_record *entry = call->record;
-	const struct rp_style *style;
+	const struct rp_report *report = order->report;
+	bool calls = style->role == RP_CALL;
 
-	if (record->lane != entry->lane || record->pid != entry->pid || is_gap(report, record))
-		return 0;
-	TM_TRY(find_style(report, record, &style, err));
-	if (role_of(style, record) != RP_RETURN ||
+	if (report->opts.style == TM_REPORT_KERNEL &&
+	    !tm_rp_match_call(&order->calls, style, line->record))
+		line->flags |= RP_UNMATCHED;
+	order->open_calls[report->lanes[line->record->lane].scope] = calls ? (uint32_t)place + 1 : 0;
+	order->open_count += calls;
+}
+
+/* The line of an event, which is at @place among those of its page. */
+TM_SPECIALIZE void make_line(struct rp_order *order, const struct rp_style *style,
+                             const struct tm_record *record, struct rp_line *line, size_t place)
+{
+	const struct rp_task *task = rp_find_task(&order->tasks, style->source, record->pid);
+	enum rp_role role = role_of(style, record);
+
+	*line = (struct rp_line){.record = record, .task = task->text, .task_len = task->len};
+	if (role == RP_NO_ROLE)
+		return;
+	if (role <= RP_NAMES_TWO) {
+		learn_name(order, style, record, 0);
+		if (role == RP_NAMES_TWO)
+			learn_name(order, style, record, 1);
+	} else if (role == RP_FUNCTION) {
+		line->value = tm_rp_guess_depth(&order->calls, style, record);
+	} else {
+		follow_graph(order, style, line, place);
+	}
+}
+
+/* Whether the record is the return of an open call, whose line then shows both. */
+static inline bool ends_call(struct rp_order *order, const struct rp_style *style,
+                             const struct tm_record *record, struct rp_line *lines)
+{
+	const struct rp_report *report = order->report;
+	uint32_t *open = &order->open_calls[report->lanes[record->lane].scope];
+
+	if (!*open)
+		return false;
+	struct rp_line *call = &lines[*open - 1];
+	const struct tm_record *entry = call->record;
+
+	*open = 0;
+	order->open_count--;
+	if (!style || role_of(style, record) != RP_RETURN || record->lane != entry->lane ||
+	    record->pid != entry->pid ||
 	    rp_bits(style, record, 0) != rp_bits(report->styles[entry->format], entry, 0))
-		return 0;
+		return false;
 	call->flags |= RP_LEAF;
 	call->value = rp_duration(style, record);
 	if (report->opts.style == TM_REPORT_KERNEL)
 		tm_rp_match_call(&order->calls, style, record);
-	*folded = true;
-	return 0;
+	return true;
 }
 
-static inline void learn_name(struct rp_order *order, const struct rp_style *style,
-                              const struct tm_record *record, uint32_t source, size_t field)
+/* Any record. If it gets a line, that goes to @lines[*@count], which then grows. */
+static int add_carefully(struct rp_order *order, const struct tm_batch *batch,
+                         const struct tm_record *record, struct rp_line *lines, size_t *count,
+                         struct tm_error *err)
 {
-	struct rp_task *task =
-	    rp_find_task(&order->tasks, source, (int32_t)rp_int(style, record, field));
+	struct rp_report *report = order->report;
+	const struct rp_style *const *style = &report->styles[record->format];
+	bool is_gap = tm_record_is_gap(report->set, record);
+	bool follows_gap = order->gap_lane == record->lane + 1U;
 
-	if (TM_UNLIKELY(!task->has_name))
-		tm_rp_name_task(&order->tasks, task,
-		                tm_field_string(style->fields[field + 1], record->data, record->size));
-}
-
-/* The line of an event, which is at @place among those of its page. */
-static inline int make_line(struct rp_order *order, const struct tm_record *record,
-                            struct rp_line *line, size_t place, struct tm_error *err)
-{
-	const struct rp_lane *lane = &order->report->lanes[record->lane];
-	const struct rp_task *task = rp_find_task(&order->tasks, lane->source, record->pid);
-	const struct rp_style *style;
-
-	TM_TRY(find_style(order->report, record, &style, err));
-	*line = (struct rp_line){record, task->text, 0, task->len,
-	                         order->gap_lane == record->lane + 1U ? RP_UNLABELED : 0};
-	enum rp_role role = role_of(style, record);
-
-	if (role == RP_NAMES_ONE || role == RP_NAMES_TWO) {
-		learn_name(order, style, record, lane->source, 0);
-		learn_name(order, style, record, lane->source, role == RP_NAMES_TWO ? 2 : 0);
-	} else if (role == RP_FUNCTION) {
-		line->value = tm_rp_guess_depth(&order->calls, style, record);
-	} else if (role != RP_NO_ROLE) {
-		if (order->report->opts.style == TM_REPORT_KERNEL &&
-		    !tm_rp_match_call(&order->calls, style, record))
-			line->flags |= RP_UNMATCHED;
-		order->open_calls[lane->scope] = role == RP_CALL ? (uint32_t)place + 1 : 0;
-		order->open_count += role == RP_CALL;
+	if (!*style && !is_gap && order->open_count)
+		TM_TRY(tm_rp_make_style(report, record, err));
+	if ((order->open_count && ends_call(order, *style, record, lines)) ||
+	    (order->hides_lanes && !report->trace->lanes[record->lane]))
+		return 0;
+	order->gap_lane = is_gap && report->opts.style == TM_REPORT_TRACECMD ? record->lane + 1U : 0;
+	if (is_gap) {
+		lines[(*count)++] = (struct rp_line){.record = record};
+		order->wakeups.gaps++;
+		return 0;
 	}
-	return TM_UNLIKELY(style->times_wakeups) ? tm_rp_time_wakeup(&order->wakeups, style, line, err)
-	                                         : 0;
+	if (order->filters.any && !tm_rp_passes(&order->filters, batch, record))
+		return 0;
+	if (!*style)
+		TM_TRY(tm_rp_make_style(report, record, err));
+	struct rp_line *line = &lines[*count];
+
+	make_line(order, *style, record, line, (*count)++);
+	line->flags |= follows_gap ? RP_UNLABELED : 0;
+	return (*style)->times_wakeups ? tm_rp_time_wakeup(&order->wakeups, *style, line, err) : 0;
 }
 
 /* @lines has room for them, and *@count already. */
 static int add_lines(struct rp_order *order, const struct tm_batch *batch, struct rp_line *lines,
                      size_t *count, struct tm_error *err)
 {
-	const struct rp_report *report = order->report;
+	const struct rp_style *const *styles = order->report->styles;
+	const struct tm_record *const *records = batch->records;
+	bool is_simple = !order->hides_lanes && !order->filters.any && !order->report->opts.wakeups;
 	size_t next = *count;
 
-	for (size_t i = 0; i < batch->count; i++) {
-		const struct tm_record *record = batch->records[i];
-		uint32_t *open = &order->open_calls[report->lanes[record->lane].scope];
-		bool hidden = order->hides_lanes && !report->trace->lanes[record->lane];
+	for (size_t i = 0, total = batch->count; i < total; i++) {
+		const struct tm_record *record = records[i];
+		const struct rp_style *style = styles[record->format];
 
-		if (*open) {
-			TM_TRY(fold(order, &lines[*open - 1], record, &hidden, err));
-			*open = 0;
-			order->open_count--;
+		if (TM_LIKELY(i + 2 * RP_AHEAD < total)) {
+			__builtin_prefetch(records[i + 2 * RP_AHEAD]);
+			__builtin_prefetch(records[i + RP_AHEAD]->data);
 		}
-		if (hidden)
-			continue;
-		if (TM_UNLIKELY(is_gap(report, record))) {
-			lines[next++] = (struct rp_line){.record = record};
-			order->wakeups.gaps++;
-			order->gap_lane = report->opts.style == TM_REPORT_TRACECMD ? record->lane + 1U : 0;
-			continue;
-		}
-		if (!order->filters.any || tm_rp_passes(&order->filters, batch, record)) {
-			TM_TRY(make_line(order, record, &lines[next], next, err));
+		if (TM_UNLIKELY(!is_simple || !style || order->gap_lane)) {
+			*count = next;
+			TM_TRY(add_carefully(order, batch, record, lines, count, err));
+			next = *count;
+		} else if (!order->open_count || !ends_call(order, style, record, lines)) {
+			make_line(order, style, record, &lines[next], next);
 			next++;
 		}
-		order->gap_lane = 0;
 	}
 	*count = next;
 	return 0;

@@ -18,6 +18,8 @@
 #define RP_PADDING 32
 /* The room for tm_rp_put_time(). */
 #define RP_TIME_ROOM 64
+/* A batch is larger than the cache, so loops ask for what they need this many records ahead. */
+#define RP_AHEAD ((size_t)8)
 
 /* Bits of common_flags. */
 #define RP_IN_HARDIRQ 0x08

@@ -111,6 +111,20 @@ static bool find_fields(struct rp_style *style, const char *list)
 	return true;
 }
 
+static bool find_pids(struct rp_style *style, enum rp_role role)
+{
+	size_t count = role == RP_NAMES_TWO ? 2 : role == RP_NAMES_ONE;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct tm_field *pid = style->fields[2 * i];
+
+		if (!pid || pid->width != sizeof(int32_t))
+			return false;
+		style->pid_at[i] = pid->offset;
+	}
+	return true;
+}
+
 /* Clears *@fits if the text names a field that the event lacks. */
 static int compile(const struct rp_style *style, struct tm_printer *printer, const char *text,
                    const struct tm_program **ret, bool *fits, struct tm_error *err)
@@ -141,7 +155,7 @@ static int try_dialect(struct rp_style *style, const struct rp_dialect *dialect,
 {
 	struct rp_style tried = *style;
 
-	*fits = find_fields(&tried, dialect->fields);
+	*fits = find_fields(&tried, dialect->fields) && find_pids(&tried, dialect->role);
 	TM_TRY(compile(&tried, printer, dialect->before, &tried.before, fits, err));
 	TM_TRY(compile(&tried, printer, dialect->after, &tried.after, fits, err));
 	if (dialect->compose)
@@ -236,7 +250,8 @@ int tm_rp_make_style(struct rp_report *report, const struct tm_record *record, s
 {
 	struct tm_fileset *set = report->trace->set;
 	const struct tm_format_entry *entry = &set->formats[record->format];
-	struct tm_printer **printer = &report->printers[report->lanes[record->lane].source];
+	uint32_t source = report->lanes[record->lane].source;
+	struct tm_printer **printer = &report->printers[source];
 	struct rp_style *style = tm_arena_alloc(&report->arena, 1, sizeof(*style));
 	const struct tm_layout *layout = tm_format_layout(entry->format);
 	bool as_kernel = report->opts.style != TM_REPORT_TRACECMD, in_dialect = false;
@@ -247,7 +262,11 @@ int tm_rp_make_style(struct rp_report *report, const struct tm_record *record, s
 		TM_TRY(tm_printer_create(entry->format->catalog,
 		                         as_kernel ? TM_STYLE_KERNEL : TM_STYLE_TRACECMD,
 		                         set->opts.registry, printer, err));
-	*style = (struct rp_style){.report = report, .format = entry->format, .layout = layout};
+	*style = (struct rp_style){.report = report,
+	                           .format = entry->format,
+	                           .layout = layout,
+	                           .big_endian = entry->format->catalog->abi.big_endian,
+	                           .source = source};
 	TM_TRY(choose_body(style, *printer, &in_dialect, err));
 	if ((style->before == style->own || style->after == style->own) &&
 	    tm_program_problem(style->own))

@@ -59,6 +59,9 @@ struct rp_style {
 	uint8_t role;       /* enum rp_role */
 	bool keeps_newline; /* that its body ends in, beside the one that ends the line */
 	bool times_wakeups; /* under -w */
+	bool big_endian;
+	uint32_t source;
+	uint32_t pid_at[2]; /* for the roles that name tasks: where each pid's four bytes are */
 	const struct tm_field *fields[RP_MAX_FIELDS];
 	const struct tm_symbols *symbols;
 	const struct rp_report *report;

@@ -56,12 +56,27 @@ static inline char *put_small(char *out, const struct rp_style *style, int32_t v
 	return out + 3;
 }
 
+static inline char *put_pid(char *out, const struct rp_style *style, int32_t pid)
+{
+	if (TM_UNLIKELY(pid < 0 || pid > 999999))
+		return tm_put_int(out, pid);
+	uint64_t digits = tm_load32(style->report->digits[pid / 1000], false) |
+	                  (uint64_t)tm_load32(style->report->digits[pid % 1000], false) << 24;
+	unsigned zeros = (unsigned)__builtin_ctzll((digits & 0x0f0f0f0f0f) | 1ULL << 40) / 8;
+
+	tm_store(out, digits >> 8 * zeros, 8, false);
+	return out + 6 - zeros;
+}
+
 /* "NAME:PID [PRIO]"; the name's field follows the pid's. */
 static inline char *put_task(char *out, const struct rp_style *style,
                              const struct tm_record *record, size_t pid, size_t prio)
 {
 	out = RP_PUT(put_comm(out, style->fields[pid + 1], record), ":");
-	out = RP_PUT(tm_put_int(out, (int64_t)rp_int(style, record, pid)), " [");
+	out = RP_PUT(
+	    put_pid(out, style,
+	            (int32_t)tm_load32(record->data + style->pid_at[pid / 2], style->big_endian)),
+	    " [");
 	return RP_PUT(put_small(out, style, (int32_t)rp_int(style, record, prio), 1), "]");
 }
 
