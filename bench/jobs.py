@@ -46,6 +46,7 @@ BATCHES = python("batches", "events = sum(map(len, tracemill.open(path).batches(
 INFO = cli("info {trace}")
 PARQUET = cli("convert {trace} --to parquet -o out")
 PARQUET_CUT = cli("convert {trace} --to parquet -o out --around {middle},1ms")
+REPORT = cli("report {trace}")
 
 JOBS = [
     Job("timeline", V6, TIMELINE, KSHARK, must=10, aim=20),
@@ -61,6 +62,10 @@ JOBS = [
     Job("parquet", USUAL, PARQUET, TRACE_CMD, must=12, aim=25, most_mib=256),
     Job("parquet", SMALL, PARQUET, TRACE_CMD),
     Job("parquet", LARGE, PARQUET, most_mib=256),
+    Job("report", USUAL, REPORT, TRACE_CMD, must=20, aim=40, most_mib=256),
+    Job("report", SMALL, REPORT, TRACE_CMD, must=1),
+    Job("report", LARGE, REPORT, most_mib=256),
+    Job("report-kernel", V6, cli("report --kernel {trace}"), TRACE_CMD, most_mib=256),
     Job("csv", V6, cli("convert {trace} --to csv -o out"), TRACE_CMD, most_mib=256),
     Job("jsonl", V6, cli("convert {trace} --to jsonl -o out"), TRACE_CMD, most_mib=256),
     Job("1ms-parquet", LARGE[:2], PARQUET_CUT, PARQUET, must=50),

@@ -116,8 +116,35 @@ static PyObject *convert(PyObject *module, PyObject *args)
 	return rc ? raise_error(module, &err) : Py_NewRef(Py_None);
 }
 
+static PyObject *report(PyObject *module, PyObject *args)
+{
+	struct tm_report_opts opts = {.size = sizeof(opts)};
+	struct tm_trace *trace;
+	struct tm_error err;
+	const char *path;
+	int kernel, nanoseconds, latency, ts_diff, wakeups, raw, plain, force, rc;
+
+	if (!PyArg_ParseTuple(args, "O&ypppppppp", as_trace, &trace, &path, &kernel, &nanoseconds,
+	                      &latency, &ts_diff, &wakeups, &raw, &plain, &force))
+		return NULL;
+	opts.style = kernel ? TM_REPORT_KERNEL : TM_REPORT_TRACECMD;
+	opts.nanoseconds = nanoseconds;
+	opts.latency = latency;
+	opts.ts_diff = ts_diff;
+	opts.wakeups = wakeups;
+	opts.raw = raw;
+	opts.plain = plain;
+	opts.force = force;
+	WITHOUT_GIL(rc = tm_trace_report(trace, path, &opts, &err));
+	return rc ? raise_error(module, &err) : Py_NewRef(Py_None);
+}
+
 PyMethodDef trace_methods[] = {
-    {"open", open_trace, METH_VARARGS, NULL},     {"select", select_trace, METH_VARARGS, NULL},
-    {"next_warning", next_warning, METH_O, NULL}, {"info", info_json, METH_O, NULL},
-    {"convert", convert, METH_VARARGS, NULL},     {0},
+    {"open", open_trace, METH_VARARGS, NULL},
+    {"select", select_trace, METH_VARARGS, NULL},
+    {"next_warning", next_warning, METH_O, NULL},
+    {"info", info_json, METH_O, NULL},
+    {"convert", convert, METH_VARARGS, NULL},
+    {"report", report, METH_VARARGS, NULL},
+    {0},
 };

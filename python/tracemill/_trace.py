@@ -7,6 +7,10 @@ import json
 import mmap
 import operator
 import os
+import pathlib
+import shutil
+import sys
+import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -171,6 +175,36 @@ class Trace:
             force,
             file_version or 0,
         )
+
+    def report(
+        self,
+        out: Path | None = None,
+        *,
+        kernel: bool = False,
+        nanoseconds: bool = False,
+        latency: bool = False,
+        ts_diff: bool = False,
+        wakeups: bool = False,
+        raw: bool = False,
+        plain: bool = False,
+        force: bool = False,
+        **selection: Unpack[Selection],
+    ) -> None:
+        """Write what ``tracemill report`` prints to a file, or else to `sys.stdout`.
+
+        The flags are its ``--kernel``, ``-t``, ``-l``, ``--ts-diff``, ``-w``, ``-R`` and ``-N``.
+        """
+        flags = kernel, nanoseconds, latency, ts_diff, wakeups, raw, plain, force
+        if out is not None or sys.stdout is sys.__stdout__:
+            sys.stdout.flush()
+            self._call(_core.report, selection, os.fsencode("-" if out is None else out), *flags)
+            return
+        # A notebook, or redirect_stdout(), has no file descriptor to write to.
+        with tempfile.TemporaryDirectory() as folder:
+            path = pathlib.Path(folder, "report")
+            self._call(_core.report, selection, os.fsencode(path), *flags)
+            with path.open(encoding="utf-8", errors="backslashreplace", newline="") as text:
+                shutil.copyfileobj(text, sys.stdout)
 
 
 def open(

@@ -202,8 +202,13 @@ static int choose_body(struct rp_style *style, struct tm_printer *printer, bool 
 		TM_TRY(try_dialect(style, &tm_rp_dump_dialect, printer, in_dialect, err));
 	if (!raw && !report->opts.plain && !is_listed(&report->plain_events, format))
 		TM_TRY(find_dialect(style, printer, in_dialect, err));
-	if (!*in_dialect)
-		style->before = style->own;
+	if (*in_dialect)
+		return 0;
+	/* However a return is printed, the line of its call may swallow it. */
+	if (!strcmp(format->name, "funcgraph_exit"))
+		TM_TRY(find_dialect(style, printer, &(bool){false}, err));
+	style->before = style->own;
+	style->print = NULL;
 	return 0;
 }
 
