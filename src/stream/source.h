@@ -58,6 +58,9 @@ struct tm_source_ops {
 	 */
 	int (*wait)(struct tm_source *source, struct tm_progress *progress, int64_t *horizon,
 	            struct tm_error *err);
+	/* Only a source with `places` has this: the bytes of a compressed lane's pages, or else 0. */
+	int (*unpacked_size)(struct tm_source *source, size_t lane, uint64_t *ret,
+	                     struct tm_error *err);
 };
 
 struct tm_source {

@@ -171,6 +171,7 @@ static int attempt(struct tm_printer *printer, struct order *order, const struct
 	    .registry = printer->registry,
 	    .layout = layout,
 	    .arena = &printer->arena,
+	    .defeats_tracecmd = is_ftrace(order->format, "bprint"),
 	    .budget = budget_for(printer, text, layout),
 	};
 	struct tm_buf list = {0};

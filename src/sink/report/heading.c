@@ -13,17 +13,30 @@ static void add_cpu_count(const struct rp_report *report, const struct tm_source
 	tm_buf_printf(out, "cpus=%u\n", source->cpus);
 }
 
-static void add_stats(const struct tm_source *source, struct tm_buf *out)
+static int add_stats(struct tm_source *source, struct tm_buf *out, struct tm_error *err)
 {
+	uint64_t total = 0;
+
 	tm_buf_add_str(
 	    out, "\nKernel buffer statistics:\n"
 	         "  Note: \"entries\" are the entries left in the kernel ring buffer and are not\n"
 	         "        recorded in the trace data. They should all be zero.\n\n");
 	tm_buf_printf(out, "%s\n", *source->cpu_stats ? source->cpu_stats : " No stats in this file");
-	for (size_t cpu = 0; cpu < source->place_count; cpu++)
-		tm_buf_printf(
-		    out, "CPU%zu data recorded at offset=0x%" PRIx64 "\n    %" PRIu64 " bytes in size\n",
-		    cpu, source->places[cpu].offset, source->places[cpu].size);
+	for (size_t cpu = 0, lane = 0; cpu < source->place_count; cpu++) {
+		struct tm_place place = source->places[cpu];
+		uint64_t unpacked = 0;
+
+		if (lane < source->lane_count && source->lanes[lane].buffer == source->buffers &&
+		    (size_t)source->lanes[lane].cpu == cpu)
+			TM_TRY(source->ops->unpacked_size(source, lane++, &unpacked, err));
+		/* trace-cmd says where compressed data would lie if it were unpacked, after one page. */
+		if (unpacked)
+			place = (struct tm_place){source->buffers->page_size + total, unpacked};
+		total += unpacked;
+		tm_buf_printf(out, "CPU%zu data recorded at offset=0x%" PRIx64 "\n", cpu, place.offset);
+		tm_buf_printf(out, "    %" PRIu64 " bytes in size\n", place.size);
+	}
+	return 0;
 }
 
 static void add_versions(const struct tm_source *source, struct tm_buf *out)
@@ -122,7 +135,7 @@ int tm_rp_print_heading(const struct rp_report *report, struct tm_buf *out, stru
 	enum tm_report_part part = report->opts.part;
 
 	for (size_t i = 0; i < report->set->source_count; i++) {
-		const struct tm_source *source = report->set->sources[i];
+		struct tm_source *source = report->set->sources[i];
 
 		if (part == TM_REPORT_CPUS)
 			TM_TRY(add_cpus(report, source, out, err));
@@ -131,7 +144,7 @@ int tm_rp_print_heading(const struct rp_report *report, struct tm_buf *out, stru
 		else if (report->opts.style != TM_REPORT_TRACEDUMP)
 			add_cpu_count(report, source, out);
 		if (part == TM_REPORT_STATS)
-			add_stats(source, out);
+			TM_TRY(add_stats(source, out, err));
 		if (part == TM_REPORT_UNAME)
 			add_versions(source, out);
 	}

@@ -280,3 +280,19 @@ int tm_dat_peek(struct tm_source *source, size_t lane, uint64_t block, struct tm
 	*ret = tm_page_time(&dat->ring, header);
 	return 0;
 }
+
+int tm_dat_unpacked_size(struct tm_source *source, size_t lane, uint64_t *ret, struct tm_error *err)
+{
+	struct tm_dat *dat = (struct tm_dat *)source;
+	const struct tm_dat_extent *extent = extent_of(dat, lane);
+	uint64_t offset = extent->offset + 4;
+	uint8_t header[TM_DAT_CHUNK_HEADER];
+
+	*ret = 0;
+	for (uint32_t chunk = 0; chunk < extent->chunk_count; chunk++) {
+		TM_TRY(tm_input_read(&dat->input, offset, header, sizeof(header), err));
+		TM_TRY(skip_chunk(dat, extent, chunk, &offset, err));
+		*ret += tm_load32(header + 4, dat->ring.abi.big_endian);
+	}
+	return 0;
+}

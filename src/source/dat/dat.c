@@ -18,8 +18,10 @@ static void close_dat(struct tm_source *source)
 	free(dat);
 }
 
-static const struct tm_source_ops dat_ops = {
-    .load = tm_dat_load, .peek = tm_dat_peek, .close = close_dat};
+static const struct tm_source_ops dat_ops = {.load = tm_dat_load,
+                                             .peek = tm_dat_peek,
+                                             .close = close_dat,
+                                             .unpacked_size = tm_dat_unpacked_size};
 
 static int read_header(struct tm_dat *dat, struct tm_cursor *cursor)
 {
