@@ -258,11 +258,25 @@ def test_damage_comes_after_the_lines_before_it(cli, busy_trace, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        *(([flag], f"{flag} is not supported") for flag in ["-e", "-f", "-P", "-L", "-E", "-G", "-p", "-q", "-T", "-V"]),
-        *(([flag, "x"], f"{flag} is not supported") for flag in ["-O", "-H", "--event", "--kallsyms"]),
+        *(
+            ([flag], f"{flag} is not supported")
+            for flag in ["-e", "-f", "-P", "-L", "-E", "-G", "-p", "-q", "-T", "-V"]
+        ),
+        *(
+            ([flag, "x"], f"{flag} is not supported")
+            for flag in ["-O", "-H", "--event", "--kallsyms"]
+        ),
         *(
             ([f"--{flag}"], f"--{flag} is not supported")
-            for flag in ["profile", "by-comm", "boundary", "debug", "check-events", "ts-check", "version"]
+            for flag in [
+                "profile",
+                "by-comm",
+                "boundary",
+                "debug",
+                "check-events",
+                "ts-check",
+                "version",
+            ]
         ),
         (["-F", "sched_switch: prev_pid =="], "^"),
         (["-r", "\\("], "is no regular expression"),

@@ -67,7 +67,9 @@ def test_timers_memory_futexes_and_tlbs(tmp_path):
     )
     trace.define("timer:hrtimer_expire_entry", "void * hrtimer; s64 now; void * function")
     trace.define("tlb:tlb_flush", f"int reason; {LONG} pages")
-    arguments = "; ".join(f"u64 {name}" for name in ["uaddr", "op", "val", "utime", "uaddr2", "val3"])
+    arguments = "; ".join(
+        f"u64 {name}" for name in ["uaddr", "op", "val", "utime", "uaddr2", "val3"]
+    )
     trace.define("syscalls:sys_enter_futex", f"int __syscall_nr; {arguments}")
     for name in ["kfree", "kmalloc", "kmalloc_node", "kmem_cache_alloc", "kmem_cache_alloc_node"]:
         trace.define(f"kmem:{name}", f"{LONG} call_site; int bytes")
@@ -155,7 +157,10 @@ def test_scheduler_values_that_trace_cmd_gets_wrong(tmp_path):
     trace.add("sched_wakeup", 2, fields={"pid": 9, "comm": "b", "prio": -1, "target_cpu": 1024})
     found = reports.bodies(reports.ours(trace.write(tmp_path / "t.dat")))
     assert found == [
-        *(f"sixteen-letters!:4194303 [120] {s} ==> b:9 [120]" for s in ["R", "R", "I", "X", "Z", "P", "S|D"]),
+        *(
+            f"sixteen-letters!:4194303 [120] {s} ==> b:9 [120]"
+            for s in ["R", "R", "I", "X", "Z", "P", "S|D"]
+        ),
         "b:9 [-1] CPU:1024",
     ]
 
