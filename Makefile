@@ -61,8 +61,10 @@ test:
 	@$(MAKE) lint test-sanitized
 	@$(call using,$(RELEASE)) $(PYTEST) $(ARGS)
 
+# pytest must not capture the descriptors, or a sanitizer's report would die with the process.
 test-sanitized: sanitized
-	@$(call using,$(SANITIZED)) $(WITH_ASAN) $(PYTEST) -m 'not unsanitized and not guest' $(ARGS)
+	@$(call using,$(SANITIZED)) $(WITH_ASAN) $(PYTEST) --capture=sys \
+		-m 'not unsanitized and not guest' $(ARGS)
 
 quick:
 	@tools/setup build test
