@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import struct
 
 import duckdb
@@ -12,6 +13,7 @@ import pytest
 
 import support
 import tracemill
+from test_damage import damaged
 from tracebuilder import Trace
 
 FIELDS = (
@@ -122,6 +124,16 @@ def test_nulls_among_many_rows(dump):
         }
         for i in range(999)
     ]
+
+
+def test_an_event_under_two_ids(dump):
+    trace = Trace()
+    trace.define("demo:twice", "int a; int b")
+    again = trace.define("demo:again", "int b; int a")
+    again.text = again.text.replace("again", "twice")
+    trace.add("twice", 1, a=1, b=2)
+    trace.add("again", 2, a=3, b=4)
+    assert dump(trace)[1]["twice"].select(["a", "b"]).to_pydict() == {"a": [1, 3], "b": [2, 4]}
 
 
 def test_times_and_meta(dump, tmp_path):
@@ -299,6 +311,17 @@ def test_errors(cli, tmp_path, small):
 def test_bad_usage(cli, tmp_path, small, words):
     cli("trace-dump", *words.split(), "--trace", small, cwd=tmp_path, status=2)
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("make", [typed_trace, printk_trace])
+def test_flipped_bytes_never_crash(cli, tmp_path, make):
+    rng, data, path = random.Random(0), make().to_bytes(version=6), tmp_path / "t.dat"
+    lines = "--to", "jsonl", "--labels", "-o", "-", "-e", "*,*@*"
+    for _ in range(30):
+        path.write_bytes(damaged(rng, data))
+        cli("trace-dump", "parquet", "--trace", path, cwd=tmp_path, status=(0, 1))
+        cli("check", path, "--salvage", status=(0, 1))
+        cli("convert", path, *lines, status=(0, 1))
 
 
 def test_links_survive_being_resolved(cli, tmp_path, small):

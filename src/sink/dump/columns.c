@@ -123,10 +123,37 @@ static struct tm_column_type type_of(struct tm_field *field, struct tm_abi abi, 
 	return type;
 }
 
+/* A file may hold an event twice, under two ids. Rows of the other format get what is of one type.
+ */
+static void add_variants(const struct tm_dump *dump, struct tm_plan *plan, const char *name,
+                         const struct tm_field **fields, struct tm_arena *arena)
+{
+	const struct tm_format_entry *entry =
+	    &dump->set->formats[dump->set->events[plan->event].first_format];
+	struct tm_column_type wanted = plan->types[plan->width];
+
+	for (uint32_t i = 1; i < dump->set->events[plan->event].format_count; i++) {
+		entry = &dump->set->formats[entry->next];
+		const struct tm_field *declared = tm_layout_field(tm_format_layout(entry->format), name);
+		struct tm_field *field = declared ? tm_arena_alloc(arena, 1, sizeof(*field)) : NULL;
+		bool is_null = false;
+
+		if (!field)
+			continue;
+		*field = *declared;
+		struct tm_column_type type = type_of(field, dump->source->catalog->abi, &is_null);
+
+		if (!is_null && type.type == wanted.type && type.is_list == wanted.is_list &&
+		    type.traits == wanted.traits)
+			fields[i] = field;
+	}
+}
+
 static bool add_field(const struct tm_dump *dump, struct tm_plan *plan,
                       const struct tm_field *declared, struct tm_arena *arena)
 {
-	const struct tm_field **fields = tm_arena_alloc(arena, 1, sizeof(struct tm_field *));
+	const struct tm_field **fields = tm_arena_alloc(
+	    arena, dump->set->events[plan->event].format_count, sizeof(struct tm_field *));
 	struct tm_field *field = tm_arena_alloc(arena, 1, sizeof(*field));
 	size_t len = strlen(declared->name);
 	char *name = tm_arena_alloc(arena, len + 1, TM_ESCAPE_GROWTH);
@@ -139,6 +166,7 @@ static bool add_field(const struct tm_dump *dump, struct tm_plan *plan,
 	plan->types[plan->width] = type_of(field, dump->source->catalog->abi, &is_null);
 	plan->types[plan->width].name = name;
 	*fields = is_null ? NULL : field;
+	add_variants(dump, plan, declared->name, fields, arena);
 	plan->columns[plan->width++] =
 	    (struct tm_column_plan){.origin = TM_FROM_FIELD, .fields = fields};
 	plan->min_size = TM_MAX(plan->min_size, tm_field_end(field));
@@ -146,7 +174,7 @@ static bool add_field(const struct tm_dump *dump, struct tm_plan *plan,
 		tm_warn(&dump->set->warnings,
 		        "as in trace-dump, a pointer to text or numbers that the trace does not hold is "
 		        "null; `tracemill convert` keeps its address");
-	return true;
+	return !arena->failed;
 }
 
 static void add_column(struct tm_plan *plan, struct tm_column_type type,

@@ -9,6 +9,7 @@
 struct row {
 	const struct tm_shape *shape;
 	uint32_t index;
+	size_t count;
 	struct tm_value values[TM_MAX_BPRINT_ARGS];
 	char spare[TM_MAX_LINE_KEYS][2 + TM_INT_ROOM];
 };
@@ -38,7 +39,8 @@ static bool read_text(const struct tm_trace *trace, const struct tm_carrier *car
 
 	if (!choose_shape(trace, tm_intern_find(&trace->set->lines->names, name.ptr, name.len), row))
 		return false;
-	for (size_t i = 0; i < line.count; i++) {
+	row->count = line.count;
+	for (size_t i = 0; i < row->count; i++) {
 		row->values[i] = (struct tm_value){.bytes = line.values[i].ptr, .size = line.values[i].len};
 		if (row->shape->fields[i].kind == TM_FIELD_INT &&
 		    !tm_line_number(line.values[i], &row->values[i].number, &is_negative))
@@ -70,7 +72,8 @@ static bool read_bprint(const struct tm_trace *trace, const struct tm_carrier *c
 	    !choose_shape(
 	        trace, tm_map_get(&trace->set->lines->bprints, (uintptr_t)format, TM_INTERN_NONE), row))
 		return false;
-	for (size_t i = 0; i < format->count; i++) {
+	row->count = known;
+	for (size_t i = 0; i < row->count; i++) {
 		struct tm_value *value = &row->values[i];
 
 		if (value->bytes || row->shape->fields[i].kind == TM_FIELD_INT)
@@ -95,7 +98,7 @@ static size_t make_payload(const struct row *row, const struct tm_carrier *carri
 	const struct tm_shape *shape = row->shape;
 	size_t size = shape->size;
 
-	for (size_t i = 0; i < shape->count; i++)
+	for (size_t i = 0; i < row->count; i++)
 		size += shape->fields[i].kind == TM_FIELD_INT ? 0 : row->values[i].size + 1;
 	uint8_t *payload = size <= MAX_RECORD ? tm_buf_extend(made, size) : NULL;
 
@@ -105,7 +108,7 @@ static size_t make_payload(const struct row *row, const struct tm_carrier *carri
 	payload[2] = common_byte(carrier->flags, record);
 	payload[3] = common_byte(carrier->preempt_count, record);
 	tm_store(payload + 4, (uint32_t)record->pid, 4, false);
-	for (size_t i = 0, at = shape->size; i < shape->count; i++) {
+	for (size_t i = 0, at = shape->size; i < row->count; i++) {
 		const struct tm_field *field = &shape->fields[i];
 		uint64_t word = row->values[i].number;
 
