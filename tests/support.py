@@ -19,6 +19,9 @@ ENV = {name: value for name, value in PYTHON_ENV.items() if name != "LD_PRELOAD"
     "ASAN_OPTIONS": f"exitcode={CRASH}:allocator_may_return_null=1",
     "UBSAN_OPTIONS": f"exitcode={CRASH}:print_stacktrace=1",
 }
+# trace-cmd 3.1.6 reads an old file's empty clock option from freed memory. These caches leave a
+# random byte there, which once in 256 runs passes for a clock's name and turns seconds into ticks.
+TRACE_CMD_ENV = ENV | {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
 
 
 def keep_children_off_this_kernel():
@@ -37,7 +40,8 @@ def run(*command, status=0, **options):
 
     Output is text unless text=False. Other keywords go to subprocess.run().
     """
-    options = {"env": ENV, "timeout": 300, "text": True} | options
+    env = TRACE_CMD_ENV if command[0] == "trace-cmd" else ENV
+    options = {"env": env, "timeout": 300, "text": True} | options
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     if options["text"]:
         options.setdefault("errors", "surrogateescape")
