@@ -2,41 +2,32 @@
 
 #include <stdlib.h>
 
+#include "stream/backlog.h"
 #include "stream/lines/lines.h"
 #include "stream/rooms.h"
 #include "stream/seek.h"
 
 /* A window is cut each time that this much has been taken in. */
 #define WINDOW_BYTES TM_KIB(1280)
-/* With many lanes, time moves on in leaps, after a block of each. Such a leap is cut in parts. */
-#define WINDOW_RECORDS 49152
 /* What may be loaded before it is needed. */
 #define AHEAD_BYTES TM_MIB(6)
 
-struct tm_feed_block {
+/* A block, and the job that fills it. */
+struct load {
 	struct tm_job job;
 	struct tm_feed *feed;
 	struct tm_block block;
-	unsigned worker;             /* that loaded it */
-	struct tm_feed_block *next;  /* in the one list that it is on */
-	struct tm_feed_block *older; /* of all that were made */
-};
-
-struct queue {
-	struct tm_feed_block *head, *tail;
+	unsigned worker;    /* that ran it */
+	struct load *older; /* of all that were made */
 };
 
 struct lane {
 	uint32_t index;
 	uint64_t next_block, block_count;
-	int64_t last_wanted;
-	struct queue loading;
+	int64_t last_wanted, last_ts;
+	struct tm_block_queue loading;
 	unsigned loading_count, depth;
-	struct queue taken; /* blocks with records that are in no window yet */
-	size_t position;    /* the first such record of the first of those */
-	int64_t reach;      /* the latest time taken in: nothing to come sorts before it */
-	int64_t floor;      /* the latest time given out */
-	int64_t last_ts;
+	struct tm_backlog *backlog;
 };
 
 struct tm_feed {
@@ -46,6 +37,7 @@ struct tm_feed {
 	struct tm_rooms *rooms;
 	unsigned worker; /* that is filling a window */
 	struct lane *lanes;
+	struct tm_backlog *backlogs; /* by lane */
 	size_t next_source;
 	size_t first_lane, end_lane; /* those of the sources that are being merged */
 	struct lane **heap;          /* the lanes with more to give, the least reach first */
@@ -53,40 +45,34 @@ struct tm_feed {
 	bool behind; /* more can be given out without taking anything in */
 	size_t loading_count, block_bytes;
 	uint64_t done, total;
-	struct tm_feed_block *spare, *made;
+	struct tm_block *spare;
+	struct load *made;
 	struct tm_arena arena;
 };
 
-static void enqueue(struct queue *queue, struct tm_feed_block *block)
+static struct load *load_of(struct tm_block *block)
 {
-	block->next = NULL;
-	*(queue->head ? &queue->tail->next : &queue->head) = block;
-	queue->tail = block;
+	return (struct load *)((char *)block - offsetof(struct load, block));
 }
 
-static struct tm_feed_block *dequeue(struct queue *queue)
+static void recycle(struct tm_feed *feed, struct tm_block *block)
 {
-	struct tm_feed_block *block = queue->head;
-
-	queue->head = block->next;
-	return block;
+	tm_rooms_return(feed->rooms, load_of(block)->worker, block);
+	block->next = feed->spare;
+	feed->spare = block;
 }
 
-static void push(struct tm_feed_block **list, struct tm_feed_block *block)
+/* Take a lane's oldest job off its queue, and see it finished. */
+static int claim(struct tm_feed *feed, struct lane *lane, struct tm_block **ret,
+                 struct tm_error *err)
 {
-	block->next = *list;
-	*list = block;
+	*ret = tm_block_dequeue(&lane->loading);
+	return tm_pool_claim(feed->opts.pool, &load_of(*ret)->job, feed->worker, err);
 }
 
-static void recycle(struct tm_feed *feed, struct tm_feed_block *load)
+static struct load *start_job(struct tm_job *job, unsigned worker)
 {
-	tm_rooms_return(feed->rooms, load->worker, &load->block);
-	push(&feed->spare, load);
-}
-
-static struct tm_feed_block *start_job(struct tm_job *job, unsigned worker)
-{
-	struct tm_feed_block *load = (struct tm_feed_block *)job;
+	struct load *load = (struct load *)job;
 
 	load->worker = worker;
 	tm_rooms_take(load->feed->rooms, worker, &load->block);
@@ -95,7 +81,7 @@ static struct tm_feed_block *start_job(struct tm_job *job, unsigned worker)
 
 static int run_load(struct tm_job *job, unsigned worker, struct tm_error *err)
 {
-	struct tm_feed_block *load = start_job(job, worker);
+	struct load *load = start_job(job, worker);
 	struct tm_block *block = &load->block;
 
 	TM_TRY(tm_fileset_load(load->feed->set, block->lane, block->number, block,
@@ -106,7 +92,7 @@ static int run_load(struct tm_job *job, unsigned worker, struct tm_error *err)
 /* Leaves the number of the block to start from. */
 static int run_seek(struct tm_job *job, unsigned worker, struct tm_error *err)
 {
-	struct tm_feed_block *load = start_job(job, worker);
+	struct load *load = start_job(job, worker);
 	const struct tm_feed *feed = load->feed;
 	struct lane *lane = &feed->lanes[load->block.lane];
 	int64_t start = feed->opts.trace->times[feed->set->lanes[lane->index]->source->index].first;
@@ -118,10 +104,10 @@ static int run_seek(struct tm_job *job, unsigned worker, struct tm_error *err)
 static int submit(struct tm_feed *feed, struct lane *lane,
                   int (*run)(struct tm_job *, unsigned, struct tm_error *), struct tm_error *err)
 {
-	struct tm_feed_block *load = feed->spare;
+	struct load *load = feed->spare ? load_of(feed->spare) : NULL;
 
 	if (load) {
-		feed->spare = load->next;
+		feed->spare = load->block.next;
 	} else if ((load = tm_arena_alloc(&feed->arena, 1, sizeof(*load)))) {
 		load->older = feed->made;
 		feed->made = load;
@@ -132,7 +118,7 @@ static int submit(struct tm_feed *feed, struct lane *lane,
 	load->feed = feed;
 	load->block.lane = lane->index;
 	load->block.number = lane->next_block;
-	enqueue(&lane->loading, load);
+	tm_block_enqueue(&lane->loading, &load->block);
 	tm_pool_offer(feed->opts.pool, &load->job);
 	return 0;
 }
@@ -156,7 +142,9 @@ static int load_ahead(struct tm_feed *feed, struct lane *lane, struct tm_error *
 
 static bool before(const struct lane *a, const struct lane *b)
 {
-	return a->reach != b->reach ? a->reach < b->reach : a->index < b->index;
+	int64_t x = a->backlog->reach, y = b->backlog->reach;
+
+	return x != y ? x < y : a->index < b->index;
 }
 
 static void sift_down(struct tm_feed *feed)
@@ -173,9 +161,8 @@ static void sift_down(struct tm_feed *feed)
 	heap[at] = lane;
 }
 
-static void accept(struct tm_feed *feed, struct lane *lane, struct tm_feed_block *load)
+static void accept(struct tm_feed *feed, struct lane *lane, struct tm_block *block)
 {
-	struct tm_block *block = &load->block;
 	size_t count = tm_block_size(block);
 
 	if (feed->opts.trace->lanes[lane->index])
@@ -183,12 +170,11 @@ static void accept(struct tm_feed *feed, struct lane *lane, struct tm_feed_block
 	feed->block_bytes = TM_MAX(feed->block_bytes, block->data.len);
 	feed->done++;
 	if (!count) {
-		recycle(feed, load);
+		recycle(feed, block);
 		return;
 	}
 	lane->last_ts = ((const struct tm_record *)block->records.data)[count - 1].ts;
-	lane->reach = TM_MAX(lane->reach, block->max_ts);
-	enqueue(&lane->taken, load);
+	tm_backlog_add(lane->backlog, block);
 }
 
 /* Take in the next block of the lane that holds the others back, and add its size to *@bytes. */
@@ -196,20 +182,20 @@ static int advance(struct tm_feed *feed, size_t *bytes, struct tm_error *err)
 {
 	struct lane *lane = feed->heap[0];
 	unsigned threads = tm_pool_size(feed->opts.pool);
+	struct tm_block *block;
 
 	if (!lane->loading.head)
 		TM_TRY(load_next(feed, lane, err));
-	struct tm_feed_block *load = dequeue(&lane->loading);
-
 	lane->loading_count--;
 	feed->loading_count--;
 	/* A lane whose next block is not ready is a busy one: offer more of it. */
-	if (threads > 1 && lane->reach != INT64_MIN && !tm_job_finished(&load->job))
+	if (threads > 1 && lane->backlog->reach != INT64_MIN &&
+	    !tm_job_finished(&load_of(lane->loading.head)->job))
 		lane->depth = TM_MIN(lane->depth + 1, 4 * threads);
 	TM_TRY(load_ahead(feed, lane, err));
-	TM_TRY(tm_pool_claim(feed->opts.pool, &load->job, feed->worker, err));
-	*bytes += TM_MAX(load->block.data.len, TM_KIB(4));
-	accept(feed, lane, load);
+	TM_TRY(claim(feed, lane, &block, err));
+	*bytes += TM_MAX(block->data.len, TM_KIB(4));
+	accept(feed, lane, block);
 	/* Not `reach`: one record with a wild time must not end its lane. */
 	if (lane->last_ts > lane->last_wanted ||
 	    (!lane->loading.head && lane->next_block == lane->block_count)) {
@@ -220,96 +206,6 @@ static int advance(struct tm_feed *feed, size_t *bytes, struct tm_error *err)
 	return 0;
 }
 
-/* How many records of a block, from @position on, come before the first that is later than @limit.
- */
-static size_t count_up_to(const struct tm_block *block, size_t position, int64_t limit)
-{
-	const struct tm_record *records = block->records.data;
-	size_t high = tm_block_size(block), low = block->max_ts <= limit ? high : position;
-
-	while (low < high) {
-		size_t probe = block->sorted ? low + (high - low) / 2 : low;
-
-		if (records[probe].ts <= limit)
-			low = probe + 1;
-		else
-			high = probe;
-	}
-	return low - position;
-}
-
-/* How many a cut of all lanes at @limit would give. */
-static size_t count_all(const struct tm_feed *feed, int64_t limit)
-{
-	size_t total = 0;
-
-	for (const struct lane *lane = feed->lanes + feed->first_lane;
-	     lane < feed->lanes + feed->end_lane; lane++) {
-		size_t position = lane->position;
-
-		for (const struct tm_feed_block *at = lane->taken.head; at && lane->floor <= limit;
-		     at = at->next, position = 0) {
-			total += count_up_to(&at->block, position, limit);
-			if (at->block.max_ts > limit)
-				break;
-		}
-	}
-	return total;
-}
-
-/* A time before @horizon that makes a window of a good size; or @horizon, if that does. */
-static int64_t choose_limit(const struct tm_feed *feed, int64_t horizon)
-{
-	int64_t low = INT64_MAX, high = INT64_MIN;
-
-	if (count_all(feed, horizon) <= WINDOW_RECORDS)
-		return horizon;
-	for (const struct lane *lane = feed->lanes + feed->first_lane;
-	     lane < feed->lanes + feed->end_lane; lane++) {
-		if (lane->taken.head) {
-			low = TM_MIN(
-			    low,
-			    ((const struct tm_record *)lane->taken.head->block.records.data)[lane->position]
-			        .ts);
-			high = TM_MAX(high, TM_MIN(lane->reach, horizon));
-		}
-	}
-	while (low < high) {
-		int64_t middle = low + (int64_t)(((uint64_t)high - (uint64_t)low) / 2);
-		size_t count = count_all(feed, middle);
-
-		if (count < WINDOW_RECORDS / 3)
-			low = middle + 1;
-		else if (count > WINDOW_RECORDS)
-			high = middle;
-		else
-			return middle;
-	}
-	return high;
-}
-
-static void cut_lane(struct lane *lane, int64_t limit, struct tm_window *window)
-{
-	while (lane->taken.head && lane->floor <= limit) {
-		const struct tm_block *block = &lane->taken.head->block;
-		struct tm_record *records = (struct tm_record *)block->records.data + lane->position;
-		size_t left = tm_block_size(block) - lane->position;
-		size_t count = count_up_to(block, lane->position, limit);
-		struct tm_slice slice = {block, records, count, lane->floor};
-
-		if (!count)
-			return;
-		tm_buf_add(&window->slices, &slice, sizeof(slice));
-		for (size_t i = block->sorted ? count - 1 : 0; i < count; i++)
-			lane->floor = TM_MAX(lane->floor, records[i].ts);
-		lane->position += count;
-		if (count < left)
-			return;
-		lane->position = 0;
-		push(&window->spent, dequeue(&lane->taken));
-	}
-}
-
 /*
  * Give out all that sorts before anything still to come. Ties go to the earlier lane, so the lane
  * with the least reach is always emptied, however many records share one time.
@@ -317,14 +213,16 @@ static void cut_lane(struct lane *lane, int64_t limit, struct tm_window *window)
 static void cut(struct tm_feed *feed, struct tm_window *window)
 {
 	const struct lane *laggard = feed->heap_size ? feed->heap[0] : NULL;
-	int64_t horizon = laggard ? laggard->reach : INT64_MAX, limit = choose_limit(feed, horizon);
+	int64_t horizon = laggard ? laggard->backlog->reach : INT64_MAX;
+	int64_t limit = tm_backlogs_limit(feed->backlogs + feed->first_lane,
+	                                  feed->end_lane - feed->first_lane, horizon);
 
 	feed->behind = limit < horizon;
 	for (size_t i = feed->first_lane; i < feed->end_lane; i++) {
 		if (feed->behind || !laggard || i <= laggard->index)
-			cut_lane(&feed->lanes[i], limit, window);
+			tm_backlog_cut(&feed->backlogs[i], limit, window);
 		else if (limit > INT64_MIN)
-			cut_lane(&feed->lanes[i], limit - 1, window);
+			tm_backlog_cut(&feed->backlogs[i], limit - 1, window);
 	}
 }
 
@@ -336,9 +234,10 @@ static int seek_lanes(struct tm_feed *feed, struct tm_error *err)
 	for (size_t i = 0; i < feed->heap_size + most; i++) {
 		if (i >= most && feed->heap[i - most]->loading.head) {
 			struct lane *lane = feed->heap[i - most];
+			struct tm_block *block;
 
-			TM_TRY(tm_pool_claim(feed->opts.pool, &lane->loading.head->job, feed->worker, err));
-			recycle(feed, dequeue(&lane->loading));
+			TM_TRY(claim(feed, lane, &block, err));
+			recycle(feed, block);
 			feed->done += lane->next_block;
 		}
 		if (i >= feed->heap_size)
@@ -380,12 +279,12 @@ static int next_live(struct tm_feed *feed, struct tm_window *window, struct tm_p
 
 	TM_TRY(source->ops->wait(source, progress, &window->horizon, err));
 	for (struct lane *lane = feed->lanes; lane < feed->lanes + source->lane_count; lane++) {
-		TM_TRY(submit(feed, lane, run_load, err));
-		struct tm_feed_block *load = dequeue(&lane->loading);
+		struct tm_block *block;
 
-		TM_TRY(tm_pool_claim(feed->opts.pool, &load->job, feed->worker, err));
-		accept(feed, lane, load);
-		cut_lane(lane, window->horizon, window);
+		TM_TRY(submit(feed, lane, run_load, err));
+		TM_TRY(claim(feed, lane, &block, err));
+		accept(feed, lane, block);
+		tm_backlog_cut(lane->backlog, window->horizon, window);
 	}
 	feed->next_source = window->horizon == INT64_MAX;
 	return tm_buf_check(&window->slices, err);
@@ -394,7 +293,7 @@ static int next_live(struct tm_feed *feed, struct tm_window *window, struct tm_p
 int tm_feed_next(struct tm_feed *feed, struct tm_window *window, unsigned worker,
                  struct tm_progress *progress, struct tm_error *err)
 {
-	for (struct tm_feed_block *next; window->spent; window->spent = next) {
+	for (struct tm_block *next; window->spent; window->spent = next) {
 		next = window->spent->next;
 		recycle(feed, window->spent);
 	}
@@ -433,10 +332,10 @@ static void init_lane(struct tm_feed *feed, uint32_t index)
 	    .block_count = wanted ? lane->block_count : 0,
 	    .last_wanted = lane->source->salvage ? INT64_MAX : times.last,
 	    .depth = tm_pool_size(feed->opts.pool) > 1,
-	    .reach = INT64_MIN,
-	    .floor = INT64_MIN,
+	    .backlog = &feed->backlogs[index],
 	    .last_ts = INT64_MIN,
 	};
+	feed->backlogs[index] = TM_EMPTY_BACKLOG;
 	feed->total += feed->lanes[index].block_count;
 }
 
@@ -452,9 +351,10 @@ int tm_feed_create(const struct tm_feed_opts *opts, struct tm_feed **ret, struct
 	feed->block_bytes = TM_KIB(64);
 	feed->loaders = tm_arena_alloc(&feed->arena, tm_pool_size(opts->pool), sizeof(*feed->loaders));
 	feed->lanes = tm_arena_alloc(&feed->arena, set->lane_count, sizeof(*feed->lanes));
+	feed->backlogs = tm_arena_alloc(&feed->arena, set->lane_count, sizeof(*feed->backlogs));
 	feed->heap = tm_arena_alloc(&feed->arena, set->lane_count, sizeof(struct lane *));
 	feed->rooms = tm_rooms_create(tm_pool_size(opts->pool));
-	if (!feed->rooms || !feed->loaders || !feed->lanes || !feed->heap) {
+	if (!feed->rooms || !feed->loaders || !feed->lanes || !feed->backlogs || !feed->heap) {
 		tm_feed_destroy(feed);
 		return tm_fail_memory(err);
 	}
@@ -468,7 +368,7 @@ void tm_feed_destroy(struct tm_feed *feed)
 {
 	if (!feed)
 		return;
-	for (struct tm_feed_block *load = feed->made; load; load = load->older)
+	for (struct load *load = feed->made; load; load = load->older)
 		tm_block_free(&load->block);
 	for (unsigned i = 0; feed->loaders && i < tm_pool_size(feed->opts.pool); i++)
 		tm_loader_free(&feed->loaders[i]);

@@ -43,6 +43,7 @@ struct tm_block {
 	uint32_t lane;         /* in the file set */
 	uint32_t first_format; /* what to add to a format's place in the source's catalog */
 	uint64_t number;
+	struct tm_block *next; /* in the one list that the stream has it on */
 	struct tm_buf data;    /* what the payloads point into */
 	struct tm_buf made;    /* or this, if they are made of structured lines */
 	struct tm_buf records; /* struct tm_record, as recorded */

@@ -12,9 +12,9 @@ struct tm_slice {
 };
 
 struct tm_window {
-	struct tm_buf slices;        /* by lane, then as recorded */
-	struct tm_feed_block *spent; /* the blocks that no later window uses */
-	int64_t horizon;             /* of a live source: the time that the window reaches */
+	struct tm_buf slices;   /* by lane, then as recorded */
+	struct tm_block *spent; /* the blocks that no later window uses */
+	int64_t horizon;        /* of a live source: the time that the window reaches */
 };
 
 static inline size_t tm_window_size(const struct tm_window *window)
