@@ -115,8 +115,13 @@ def test_salvage_finds_the_data_when_the_table_of_cpus_is_cut_off(layout):
 
 @pytest.mark.parametrize(
     ("at", "patch"),
-    [(8, struct.pack("<Q", 5000)), (16, struct.pack("<II", 0, 1 << 20)), (16, bytes(8))],
-    ids=["commit past the page", "record past the commit", "record of no length"],
+    [
+        (8, struct.pack("<Q", 5000)),
+        (16, struct.pack("<II", 0, 1 << 20)),
+        (16, bytes(8)),
+        (0, bytes(4096)),
+    ],
+    ids=["commit past the page", "record past the commit", "record of no length", "zeros"],
 )
 def test_a_damaged_page(cli, tmp_path, at, patch):
     data, path = bytearray(numbered().to_bytes(version=6)), tmp_path / "t.dat"

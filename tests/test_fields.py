@@ -174,6 +174,14 @@ def test_a_dynamic_array_of_an_unknown_type_is_its_bytes():
     assert column(read(built), "a") == [[254, 255]]
 
 
+def test_a_dynamic_array_of_a_kernel_typedef_has_its_width():
+    built = Trace()
+    format = built.define("t:e", "__data_loc u32[] a")
+    format.text = format.text.replace("u32[]", "dev_t[]")
+    built.add("e", 1, a=[8 << 20, 1])
+    assert column(read(built), "a") == [[8 << 20, 1]]
+
+
 def test_column_names_are_unique():
     built = Trace()
     format = built.define("t:e", "int a; int b; int c")

@@ -93,11 +93,22 @@ struct c_type {
 	bool is_char, is_unsigned, is_mask;
 };
 
-static unsigned typedef_width(struct tm_span word, struct c_type *type)
+static unsigned typedef_width(struct tm_span word, struct tm_abi abi, struct c_type *type)
 {
+	/* The kernel's typedefs of a width that is the same in all configurations; 0 is a long. */
+	static const struct {
+		const char *name;
+		unsigned width;
+	} known[] = {{"bool", 1},     {"_Bool", 1},  {"umode_t", 2}, {"pid_t", 4},  {"dev_t", 4},
+	             {"gfp_t", 4},    {"uid_t", 4},  {"gid_t", 4},   {"loff_t", 8}, {"ktime_t", 8},
+	             {"time64_t", 8}, {"size_t", 0}, {"ssize_t", 0}, {"ulong", 0},  {"uintptr_t", 0},
+	             {"ino_t", 0},    {"pgoff_t", 0}};
 	static const char *const prefixes[] = {"u_int", "uint", "int", "u", "s", "le", "be", "x"};
 	uint64_t bits;
 
+	for (size_t i = 0; i < TM_COUNT(known); i++)
+		if (tm_span_is(word, known[i].name))
+			return known[i].width ? known[i].width : abi.long_size;
 	tm_span_skip(&word, "__");
 	for (size_t i = 0; i < TM_COUNT(prefixes); i++) {
 		struct tm_span rest = word;
@@ -118,21 +129,18 @@ static void read_type_word(struct tm_span word, struct tm_abi abi, struct c_type
 	if (tm_span_is(word, "char")) {
 		type->is_char = true;
 		type->width = 1;
-	} else if (tm_span_is(word, "bool") || tm_span_is(word, "_Bool")) {
-		type->width = 1;
 	} else if (tm_span_is(word, "short")) {
 		type->width = 2;
-	} else if (tm_span_is(word, "long") || tm_span_is(word, "size_t") ||
-	           tm_span_is(word, "ulong")) {
+	} else if (tm_span_is(word, "long")) {
 		type->width = ++*longs > 1 ? 8 : abi.long_size;
-	} else if (tm_span_is(word, "int") || tm_span_is(word, "pid_t") || tm_span_is(word, "enum") ||
+	} else if (tm_span_is(word, "int") || tm_span_is(word, "enum") ||
 	           tm_span_is(word, "unsigned")) {
 		type->is_unsigned |= word.ptr[0] == 'u';
 		type->width = type->width ? type->width : 4;
 	} else if (tm_span_is(word, "cpumask_t") || tm_span_is(word, "cpumask")) {
 		type->is_mask = true;
 	} else if (!type->width) {
-		type->width = typedef_width(word, type);
+		type->width = typedef_width(word, abi, type);
 	}
 }
 

@@ -28,6 +28,16 @@ static int leave_out(struct load *load, struct tm_error *err)
 	return 0;
 }
 
+/*
+ * A crash or a bad copy leaves runs of zeros, which would pass for empty pages. No kernel gives
+ * such a page, but a writer may put one for a CPU with no events.
+ */
+static bool is_hole(const struct tm_dat_extent *extent, const uint8_t *page, size_t size)
+{
+	return !extent->compressed && extent->size > extent->page_size && !page[0] &&
+	       !memcmp(page, page + 1, size - 1);
+}
+
 /* @origin is where the pages are in the file, or the chunk that they were unpacked from. */
 static int walk_pages(struct load *load, const uint8_t *pages, size_t len, uint64_t origin,
                       struct tm_error *err)
@@ -36,10 +46,12 @@ static int walk_pages(struct load *load, const uint8_t *pages, size_t len, uint6
 	const struct tm_dat_extent *extent = load->extent;
 
 	for (size_t at = 0; at < len; at += extent->page_size) {
-		struct tm_page_fault fault;
-		int rc =
-		    tm_page_walk(&dat->ring, dat->source.catalog, pages + at,
-		                 TM_MIN(extent->page_size, len - at), load->after_gap, load->block, &fault);
+		size_t size = TM_MIN(extent->page_size, len - at);
+		struct tm_page_fault fault = {0, "a page is all zeros"};
+		int rc = is_hole(extent, pages + at, size)
+		             ? TM_ERR_DAMAGED
+		             : tm_page_walk(&dat->ring, dat->source.catalog, pages + at, size,
+		                            load->after_gap, load->block, &fault);
 
 		load->after_gap = false;
 		if (!rc)
