@@ -111,7 +111,7 @@ def test_archives_of_formats():
 def beside_text():
     for path in support.corpus_files(".dat"):
         text = path.with_name(path.name.partition(".dat")[0] + ".txt.zst")
-        if text.exists() and "graph" not in path.name:
+        if text.exists() and "-function" not in path.name:
             marks = [] if path.parent == support.SHIPPED else [pytest.mark.slow]
             yield pytest.param(path, text, marks=marks, id=f"{path.parent.name}/{path.name}")
 
