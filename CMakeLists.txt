@@ -41,6 +41,7 @@ target_link_libraries(tracemill_objects PUBLIC PkgConfig::DEPS Threads::Threads)
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(tracemill_cli ${cli_sources})
 set_target_properties(tracemill_cli PROPERTIES OUTPUT_NAME tracemill RUNTIME_OUTPUT_DIRECTORY bin)
+target_include_directories(tracemill_cli PRIVATE cli)
 target_link_libraries(tracemill_cli PRIVATE tracemill_objects)
 
 if(SKBUILD)

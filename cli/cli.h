@@ -16,6 +16,7 @@ struct command {
 
 extern const struct command convert_command, info_command, report_command;
 extern const struct command check_command, links_command, trace_dump_command;
+extern const struct command list_command, record_command;
 /* links.c: those that also answer to the program's own name. It ends in NULL. */
 extern const struct command *const linked_commands[];
 
@@ -34,7 +35,18 @@ int show_progress(void *context, uint64_t done, uint64_t total);
 void clear_progress(void);
 /* From now on show_progress() draws nothing. */
 void hide_progress(void);
+void print_control_warnings(struct tm_control *control);
 void print_warnings(const struct tm_trace *trace);
+
+/*
+ * live.c: from now on SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1 and SIGUSR2 end the recording, and
+ * the first four are passed on to its command. Call it with NULL before the session is closed.
+ */
+void end_on_signals(struct tm_session *session);
+/* A `progress` callback for a session: it cancels at the third signal. */
+int insists_on_ending(void *context, uint64_t done, uint64_t total);
+/* Returns its exit status, as a shell would. */
+int wait_for_command(int pid, bool end_it);
 
 /* A list of arguments that ends in NULL; `items` is NULL until there is one. */
 struct list {

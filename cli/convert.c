@@ -80,6 +80,7 @@ const struct command convert_command = {
     "  parquet              a folder: EVENT.parquet for each event, and meta.json\n"
     "  csv                  likewise; or one file, for one event and an OUT of - or NAME.csv\n"
     "  jsonl                one file, or - for standard output: all events in order\n"
+    "  text                 likewise: what `tracemill report` prints\n"
     "  dat                  a trace.dat, or - for standard output: cut, filtered or merged\n"
     "\nOutput:\n"
     "  --columns LIST       such as common_ts,next_pid; * is the default ones, to which\n"

@@ -57,6 +57,12 @@ void print_warnings(const struct tm_trace *trace)
 		fprintf(stderr, "tracemill: warning: %s\n", text);
 }
 
+void print_control_warnings(struct tm_control *control)
+{
+	for (const char *text; (text = tm_control_warning(control));)
+		fprintf(stderr, "tracemill: warning: %s\n", text);
+}
+
 static void note_signal(int number)
 {
 	caught_signal = number;

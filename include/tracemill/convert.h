@@ -6,7 +6,7 @@
 
 struct tm_convert_opts {
 	size_t size;             /**< sizeof(struct tm_convert_opts) */
-	const char *to;          /**< "parquet" (the default), "csv", "jsonl" or "dat" */
+	const char *to;          /**< "parquet" (the default), "csv", "jsonl", "text" or "dat" */
 	const char *compression; /**< Parquet: "zstd" (the default), "snappy", "lz4", "gzip", "none" */
 	const char *const *columns; /**< as in struct tm_table_opts */
 	bool labels;                /**< likewise */
@@ -21,5 +21,8 @@ struct tm_convert_opts {
  */
 TM_API TM_MUST_CHECK int tm_trace_convert(const struct tm_trace *trace, const char *path,
                                           const struct tm_convert_opts *opts, struct tm_error *err);
+/** Refuse now what can be told without a trace: the format, and an output that is taken. */
+TM_API TM_MUST_CHECK int tm_convert_check(const char *path, const struct tm_convert_opts *opts,
+                                          struct tm_error *err);
 
 #endif

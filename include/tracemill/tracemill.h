@@ -23,6 +23,7 @@
 #include "tracemill/printfmt.h"
 #include "tracemill/reader.h"
 #include "tracemill/report.h"
+#include "tracemill/session.h"
 #include "tracemill/table.h"
 #include "tracemill/trace.h"
 

@@ -1,17 +1,25 @@
 #include <sys/stat.h>
 
 #include "base/options.h"
+#include "base/output.h"
 #include "sink/sinks.h"
 #include "stream/lines/lines.h"
+
+static int write_text(const struct tm_trace *trace, const char *path,
+                      const struct tm_convert_opts *opts, struct tm_error *err)
+{
+	if (opts->columns)
+		return tm_fail(err, TM_ERR_USAGE, "text takes no columns");
+	return tm_write_report(trace, path, &(struct tm_report_opts){.force = opts->force}, err);
+}
 
 static const struct sink {
 	const char *name;
 	tm_sink_fn *write;
 	bool compresses;
 } sinks[] = {
-    {"parquet", tm_write_parquet, true},
-    {"csv", tm_write_csv, false},
-    {"jsonl", tm_write_jsonl, false},
+    {"parquet", tm_write_parquet, true}, {"csv", tm_write_csv, false},
+    {"jsonl", tm_write_jsonl, false},    {"text", write_text, false},
     {"dat", tm_write_dat, true},
 };
 
@@ -47,23 +55,51 @@ static int refuse_an_input(const struct tm_fileset *set, const char *path, struc
 	return 0;
 }
 
+static int find_sink(const struct tm_convert_opts *opts, const struct sink **ret,
+                     struct tm_error *err)
+{
+	for (const struct sink *sink = sinks; sink < sinks + TM_COUNT(sinks); sink++) {
+		if (opts->to && strcmp(opts->to, sink->name) != 0)
+			continue;
+		if (opts->compression && !sink->compresses)
+			return tm_fail(err, TM_ERR_USAGE, "%s takes no choice of compression", sink->name);
+		if (opts->file_version && sink->write != tm_write_dat)
+			return tm_fail(err, TM_ERR_USAGE, "%s takes no choice of version", sink->name);
+		*ret = sink;
+		return 0;
+	}
+	TM_TRY(no_such_format(opts->to, err));
+	return TM_ERR_USAGE;
+}
+
+int tm_convert_check(const char *path, const struct tm_convert_opts *opts, struct tm_error *err)
+{
+	struct tm_output output = {0};
+	struct tm_convert_opts ours;
+	const struct sink *sink;
+	struct stat st;
+
+	TM_TRY(tm_options_copy(&ours, sizeof(ours), opts, err));
+	TM_TRY(find_sink(&ours, &sink, err));
+	if (!strcmp(path, "-") ||
+	    (stat(path, &st) == 0 && !S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode)))
+		return 0;
+	int rc = tm_output_open_folder(&output, path, ours.force, err);
+
+	tm_output_close(&output);
+	return rc;
+}
+
 int tm_trace_convert(const struct tm_trace *trace, const char *path,
                      const struct tm_convert_opts *opts, struct tm_error *err)
 {
 	struct tm_convert_opts ours;
+	const struct sink *sink;
 
 	TM_TRY(tm_options_copy(&ours, sizeof(ours), opts, err));
 	TM_TRY(refuse_an_input(trace->set, path, err));
-	for (const struct sink *sink = sinks; sink < sinks + TM_COUNT(sinks); sink++) {
-		if (ours.to && strcmp(ours.to, sink->name) != 0)
-			continue;
-		if (ours.compression && !sink->compresses)
-			return tm_fail(err, TM_ERR_USAGE, "%s takes no choice of compression", sink->name);
-		if (ours.file_version && sink->write != tm_write_dat)
-			return tm_fail(err, TM_ERR_USAGE, "%s takes no choice of version", sink->name);
-		return sink->write(trace, path, &ours, err);
-	}
-	return no_such_format(ours.to, err);
+	TM_TRY(find_sink(&ours, &sink, err));
+	return sink->write(trace, path, &ours, err);
 }
 
 int tm_trace_report(const struct tm_trace *trace, const char *path,

@@ -141,6 +141,16 @@ int tm_control_set(struct tm_control *control, const char *file, const char *val
 	return tm_tracefs_write(&control->fs, file, value, false, err);
 }
 
+int tm_give_text(struct tm_buf *text, int rc, char **ret, struct tm_error *err)
+{
+	char *copy = !rc && tm_buf_string(text) ? strdup(text->data) : NULL;
+
+	tm_buf_free(text);
+	if (copy)
+		*ret = copy;
+	return rc || copy ? rc : tm_fail_memory(err);
+}
+
 static int by_text(const void *left, const void *right)
 {
 	return strcmp(*(char *const *)left, *(char *const *)right);
@@ -165,15 +175,9 @@ int tm_sorted_names(struct tm_buf *names, const char *pattern, char **ret, struc
 		tm_buf_add_terminal(&out, sorted[i], strlen(sorted[i]));
 		tm_buf_add_char(&out, '\n');
 	}
-	bool failed = names->failed || kept.failed || !tm_buf_string(&out);
-
+	out.failed |= names->failed || kept.failed;
 	tm_buf_free(&kept);
-	if (failed) {
-		tm_buf_free(&out);
-		return tm_fail_memory(err);
-	}
-	*ret = out.data;
-	return 0;
+	return tm_give_text(&out, 0, ret, err);
 }
 
 struct tm_path tm_nearest_word(const char *wanted, struct tm_buf *names)

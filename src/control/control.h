@@ -73,6 +73,8 @@ static inline bool tm_is_plain_name(const char *name)
 int tm_control_lock(struct tm_control *control, const char *path, int mode);
 /* The folder of an instance that is not ours and runs @tracer (NULL: any), or an empty path. */
 struct tm_path tm_control_other_tracer(struct tm_control *control, const char *tracer);
+/* Free @text, and unless @rc is a failure, give a copy of it for free(). */
+int tm_give_text(struct tm_buf *text, int rc, char **ret, struct tm_error *err);
 /* Sort the lines of @names, keep one of each that matches @pattern, and make them safe text. */
 int tm_sorted_names(struct tm_buf *names, const char *pattern, char **ret, struct tm_error *err);
 /* "; nearest: ...", from the words of @names, which it cuts up. */
@@ -101,7 +103,7 @@ int tm_tracer_configure(struct tm_instance *instance, const struct tm_instance_o
                         struct tm_error *err);
 
 /* Replace the content of @out by the events that match, as SYSTEM/NAME with a NUL after each. */
-int tm_events_match(struct tm_control *control, const char *pattern, bool with_others,
+int tm_events_match(struct tm_control *control, const char *text, bool with_others,
                     struct tm_buf *out, struct tm_error *err);
 /* The same, for a pattern that must mean one. */
 int tm_events_match_one(struct tm_control *control, const char *pattern, struct tm_path *ret,
@@ -118,7 +120,7 @@ int tm_probe_lines(struct tm_control *control, struct tm_buf *out, struct tm_err
 struct tm_path tm_probe_line_event(struct tm_span line);
 
 #define TM_EACH_NAME(name, buf) \
-	for (const char *name = (buf)->data; \
+	for (const char *(name) = (buf)->data; \
 	     (buf)->len && (name) < (const char *)(buf)->data + (buf)->len; \
 	     (name) += strlen(name) + 1)
 

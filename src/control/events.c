@@ -210,13 +210,7 @@ int tm_control_fields(struct tm_control *control, const char *pattern, char **re
 		if (strncmp(layout.fields[i].name, "common_", strlen("common_")) != 0)
 			describe_field(&layout.fields[i], &out);
 	tm_arena_free(&arena);
-	if (!rc && !tm_buf_string(&out))
-		rc = tm_fail_memory(err);
-	if (rc)
-		tm_buf_free(&out);
-	else
-		*ret = out.data;
-	return rc;
+	return tm_give_text(&out, rc, ret, err);
 }
 
 static int set_filter(struct tm_instance *instance, const char *event, const char *filter,

@@ -324,11 +324,7 @@ int tm_instance_read(struct tm_instance *instance, const char *file, char **ret,
 	TM_TRY(check_file(instance, file, err));
 	int rc = tm_tracefs_read(tm_instance_fs(instance), TM_IN(instance, file), &text, err);
 
-	if (rc)
-		tm_buf_free(&text);
-	else
-		*ret = text.data;
-	return rc;
+	return tm_give_text(&text, rc, ret, err);
 }
 
 int tm_instance_write(struct tm_instance *instance, const char *file, const char *text, bool append,

@@ -183,27 +183,48 @@ static int take_step(const struct tm_tracefs *fs, const struct tm_step *step, in
 	return 0;
 }
 
+static int undo(struct tm_journal *journal, const void *owner, enum tm_undo kind, int *patience,
+                struct tm_error *err)
+{
+	struct tm_error cause;
+	int rc = 0;
+
+	for (size_t i = step_count(journal); i--;) {
+		struct tm_step *step = step_at(journal, i);
+
+		if (!step->pending || step->kind != kind || (owner && step->owner != owner))
+			continue;
+		int failed = take_step(journal->fs, step, patience, &cause);
+
+		/* A setting that is put back much later would undo someone else's work. */
+		if (!failed || (kind != TM_UNDO_INSTANCE && kind != TM_UNDO_PROBE))
+			finish(journal, step);
+		if (failed && !rc)
+			rc = tm_fail_with(err, &cause);
+	}
+	return rc;
+}
+
 int tm_journal_undo(struct tm_journal *journal, const void *owner, struct tm_error *err)
 {
 	int rc = 0, patience = BUSY_TRIES;
-	struct tm_error cause;
 
-	for (unsigned kind = 0; kind < TM_UNDO_COUNT; kind++) {
-		for (size_t i = step_count(journal); i--;) {
-			struct tm_step *step = step_at(journal, i);
+	for (enum tm_undo kind = 0; kind < TM_UNDO_COUNT; kind++) {
+		int failed = undo(journal, owner, kind, &patience, rc ? NULL : err);
 
-			if (!step->pending || step->kind != kind || (owner && step->owner != owner))
-				continue;
-			int failed = take_step(journal->fs, step, &patience, &cause);
-
-			/* A setting that is put back much later would undo someone else's work. */
-			if (!failed || (kind != TM_UNDO_INSTANCE && kind != TM_UNDO_PROBE))
-				finish(journal, step);
-			if (failed && !rc)
-				rc = tm_fail_with(err, &cause);
-		}
+		rc = rc ? rc : failed;
 	}
 	return rc;
+}
+
+void tm_journal_try(struct tm_journal *journal, const void *owner, enum tm_undo kind)
+{
+	for (size_t i = step_count(journal); i--;) {
+		const struct tm_step *step = step_at(journal, i);
+
+		if (step->pending && step->kind == kind && step->owner == owner)
+			try_step(journal->fs, step, NULL);
+	}
 }
 
 void tm_journal_close(struct tm_journal *journal, bool keep)

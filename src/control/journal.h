@@ -51,6 +51,8 @@ int tm_journal_remember(struct tm_journal *journal, const void *owner, enum tm_u
 void tm_journal_forget(struct tm_journal *journal, const void *owner);
 /* Take the steps of @owner, or with NULL all. It goes on past a failure, and reports the first. */
 int tm_journal_undo(struct tm_journal *journal, const void *owner, struct tm_error *err);
+/* Take those of one kind ahead of time. They stay pending, so a failure can wait. */
+void tm_journal_try(struct tm_journal *journal, const void *owner, enum tm_undo kind);
 /* The state file stays if a step is pending, or with @keep. */
 void tm_journal_close(struct tm_journal *journal, bool keep);
 

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/ranges.h"
@@ -12,6 +13,8 @@
 
 /* The most that Linux can be built for. */
 #define MAX_CPUS 8192
+/* The inode of the first pid namespace. */
+#define FIRST_PID_NAMESPACE 0xeffffffc
 
 struct tm_affinity {
 	cpu_set_t sets[MAX_CPUS / CPU_SETSIZE];
@@ -50,6 +53,13 @@ uint64_t tm_machine_free_memory(void)
 
 	tm_buf_free(&text);
 	return bytes;
+}
+
+bool tm_machine_shares_pids(void)
+{
+	struct stat st;
+
+	return stat("/proc/self/ns/pid", &st) != 0 || st.st_ino == FIRST_PID_NAMESPACE;
 }
 
 /* The caller's CPUs that are not isolated, or if there are none, all that are not. */

@@ -14,6 +14,8 @@
 int tm_machine_cpus(void);
 /* In bytes: what can be had without swapping. */
 uint64_t tm_machine_free_memory(void);
+/* Whether our pids are the kernel's own, as they are outside a container. */
+bool tm_machine_shares_pids(void);
 /* A thread of ours: it takes no signals, and stays off isolated CPUs. */
 int tm_machine_thread(pthread_t *thread, void *(*run)(void *), void *context, struct tm_error *err);
 /*

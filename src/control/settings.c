@@ -5,15 +5,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/options.h"
 #include "base/span.h"
 #include "control/control.h"
 #include "control/machine.h"
-
-/* The inode of the first pid namespace, whose numbers tracefs uses. */
-#define FIRST_PID_NAMESPACE 0xeffffffc
 
 static int parse_mask(const char *text, struct tm_buf *set, struct tm_error *err)
 {
@@ -192,9 +188,8 @@ static int add_threads(struct tm_instance *instance, const char *tids, struct tm
 {
 	static const char *const files[] = {"set_event_pid", "set_ftrace_pid"};
 	const struct tm_tracefs *fs = tm_instance_fs(instance);
-	struct stat st;
 
-	if (stat("/proc/self/ns/pid", &st) == 0 && st.st_ino != FIRST_PID_NAMESPACE)
+	if (!tm_machine_shares_pids())
 		return tm_fail(err, TM_ERR_UNSUPPORTED,
 		               "the kernel traces by the host's pids, which this container cannot see: "
 		               "share the host's pid namespace, or trace all tasks");

@@ -413,7 +413,7 @@ static int write_file(struct writer *w, struct tm_output *output, struct tm_erro
 	const struct insertion *insertions;
 	size_t done = 0;
 
-	tm_buf_printf(&w->plan, TM_DAT_MAGIC "%u%c%c%c", w->version, 0, w->big_endian,
+	tm_buf_printf(&w->plan, TM_DAT_MAGIC "%u%c%c%c", w->version, 0, (int)w->big_endian,
 	              w->source->catalog->abi.long_size);
 	put(w, &w->plan, w->source->buffers[0].page_size, 4);
 	common_options(w);

@@ -37,7 +37,7 @@ int tm_dat_store_finish(struct tm_dat_store *store, struct tm_error *err);
 bool tm_dat_store_compresses(const struct tm_dat_store *store);
 /* In the file; 0 if it is empty. */
 uint64_t tm_dat_store_size(const struct tm_dat_store *store, size_t lane);
-int tm_dat_store_copy(struct tm_dat_store *store, size_t lane, struct tm_output *output,
+int tm_dat_store_copy(struct tm_dat_store *store, size_t index, struct tm_output *output,
                       struct tm_error *err);
 
 /* Append @plain as the format compresses anything: its two sizes, then a zstd frame. */
