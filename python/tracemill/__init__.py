@@ -4,25 +4,32 @@
 ...     trace.table("sched_switch")["next_pid"]
 """
 
+from tracemill._buffer import Buffer, BufferOptions, Histogram
 from tracemill._core import Error
 from tracemill._core import version as __version__
 from tracemill._decoder import Decoder, Gap, Record
 from tracemill._registry import Argument, Registry
 from tracemill._selection import Selection
+from tracemill._session import Session, record
 from tracemill._table import Table
 from tracemill._trace import Trace, TraceWarning, open
 
 __all__ = [
     "Argument",
+    "Buffer",
+    "BufferOptions",
     "Decoder",
     "Error",
     "Gap",
+    "Histogram",
     "Record",
     "Registry",
     "Selection",
+    "Session",
     "Table",
     "Trace",
     "TraceWarning",
     "__version__",
     "open",
+    "record",
 ]

@@ -59,11 +59,11 @@ def _around(value: str | tuple[Time, Time] | None) -> str | None:
     return f"{_time(middle)},{_time(span)}"
 
 
-def _numbers(value: Numbers | None) -> str | None:
+def numbers(value: Numbers | None) -> str | None:
     if value is None or isinstance(value, str):
         return value
-    numbers = value if isinstance(value, Iterable) else [value]
-    return ",".join(str(operator.index(number)) for number in numbers)
+    items = value if isinstance(value, Iterable) else [value]
+    return ",".join(str(operator.index(number)) for number in items)
 
 
 def narrow(trace: _core.TraceHandle, selection: Selection) -> _core.TraceHandle:
@@ -78,8 +78,8 @@ def narrow(trace: _core.TraceHandle, selection: Selection) -> _core.TraceHandle:
         _time(selection.get("start")),
         _time(selection.get("end")),
         _around(selection.get("around")),
-        _numbers(selection.get("cpus")),
-        _numbers(selection.get("pids")),
+        numbers(selection.get("cpus")),
+        numbers(selection.get("pids")),
         names(selection.get("comms")),
         names(selection.get("filter")),
         names(selection.get("exclude")),
