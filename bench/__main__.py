@@ -14,6 +14,7 @@ from pathlib import Path
 
 import support
 
+from . import recording
 from .inputs import LARGE, Input
 from .jobs import JOBS, Job
 from .programs import Program, Result, measure
@@ -29,7 +30,11 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     add = parser.add_argument
     add("--dir", type=Path, required=True, help="where the traces are kept (BENCH_DIR=)")
-    add("--jobs", type=words, help="only these of: " + ",".join({job.name: 0 for job in JOBS}))
+    add(
+        "--jobs",
+        type=words,
+        help="only these of: " + ",".join([*{job.name: 0 for job in JOBS}, "record"]),
+    )
     add("--inputs", type=words, help="only these shapes or layouts, such as graph,sched.v6,zstd")
     add("--large", action="store_true", help="the 4 GB and 256-CPU traces instead; 7 GB of disk")
     add("--no-peers", action="store_true", help="time tracemill alone")
@@ -93,8 +98,14 @@ def main() -> int:
     arguments = parse_arguments()
     support.keep_children_off_this_kernel()
     arguments.dir.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=arguments.dir) as scratch:
-        return run_jobs(arguments, Path(scratch).resolve())
+    missed = False
+    if arguments.jobs != {"record"}:
+        with tempfile.TemporaryDirectory(dir=arguments.dir) as scratch:
+            missed = run_jobs(arguments, Path(scratch).resolve())
+    everything = not (arguments.inputs or arguments.large or arguments.no_peers)
+    if "record" in arguments.jobs if arguments.jobs else everything:
+        missed |= recording.run()
+    return missed
 
 
 if __name__ == "__main__":
