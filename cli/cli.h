@@ -10,7 +10,7 @@
 
 struct command {
 	const char *name, *summary;
-	const char *help;
+	const char *help; /* NULL for a tool, which is the start of a struct tool_command */
 	int (*run)(const struct command *command, int argc, char **argv);
 };
 

@@ -8,12 +8,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli.h"
+#include "tools/tools.h"
 
 /* A script, because a caller that resolves a symbolic link loses the name that it had. */
 #define SCRIPT_START "#!/bin/sh\n# Made by `tracemill links`.\n"
+#define PAGE_START ".\\\" Made by `tracemill links`.\n"
 
 const struct command *const linked_commands[] = {
+    &killsnoop_tool.command,
     &trace_dump_command,
     NULL,
 };
@@ -25,30 +27,37 @@ static int fail(const char *what, const char *folder, const char *name)
 	return EXIT_FAILURE;
 }
 
-static bool is_ours(int folder, const char *name)
+static bool is_ours(int folder, const char *name, const char *mark)
 {
 	int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
 	char start[sizeof(SCRIPT_START)] = "";
 
 	if (fd < 0)
 		return false;
-	bool ours = read(fd, start, sizeof(start) - 1) > 0 && !strcmp(start, SCRIPT_START);
+	bool ours = read(fd, start, strlen(mark)) > 0 && !strcmp(start, mark);
 
 	close(fd);
 	return ours;
 }
 
-static bool write_script(int folder, const char *name, const char *program)
+/* A script that runs @program, or without one a man page. */
+static bool write_file(int folder, const char *name, const struct command *command,
+                       const char *program)
 {
-	int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0755);
+	int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL, program ? 0755 : 0644);
 	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
 
 	if (!file)
 		return false;
-	fputs(SCRIPT_START "exec '", file);
-	for (; *program; program++)
-		fprintf(file, *program == '\'' ? "'\\%c'" : "%c", *program);
-	fprintf(file, "' %s \"$@\"\n", name);
+	if (program) {
+		fputs(SCRIPT_START "exec '", file);
+		for (; *program; program++)
+			fprintf(file, *program == '\'' ? "'\\%c'" : "%c", *program);
+		fprintf(file, "' %s \"$@\"\n", name);
+	} else {
+		fputs(PAGE_START, file);
+		print_manual(file, (const struct tool_command *)command, "man");
+	}
 	if (fclose(file) == 0)
 		return true;
 	int number = errno;
@@ -58,56 +67,75 @@ static bool write_script(int folder, const char *name, const char *program)
 	return false;
 }
 
-static int make_links(const char *path, bool force)
+static int fill_folder(const char *path, const char *program, bool force)
 {
-	char program[PATH_MAX];
 	int status = 0;
-
-	if (!realpath("/proc/self/exe", program))
-		return fail("resolve", "/proc/self/exe", "");
 	int folder =
 	    mkdir(path, 0777) == 0 || errno == EEXIST ? open(path, O_RDONLY | O_DIRECTORY) : -1;
 
 	if (folder < 0)
 		return fail("make the folder", path, "");
 	for (const struct command *const *command = linked_commands; *command; command++) {
-		const char *name = (*command)->name;
+		char name[NAME_MAX];
 
-		if (force || is_ours(folder, name))
+		if (!program && (*command)->help)
+			continue;
+		snprintf(name, sizeof(name), "%s%s", (*command)->name, program ? "" : ".8");
+		if (force || is_ours(folder, name, program ? SCRIPT_START : PAGE_START))
 			unlinkat(folder, name, 0);
-		if (write_script(folder, name, program))
+		if (write_file(folder, name, *command, program))
 			printf("%s/%s\n", path, name);
 		else
 			status = fail("write", path, name);
 	}
 	close(folder);
-	return status ? status : finish_output();
+	return status;
 }
 
 static int run(const struct command *command, int argc, char **argv)
 {
-	static const struct option flags[] = {
-	    {"force", no_argument, NULL, FIRST_OWN_FLAG}, {"help", no_argument, NULL, 'h'}, {0}};
+	enum {
+		FORCE = FIRST_OWN_FLAG,
+		MAN
+	};
+	static const struct option flags[] = {{"force", no_argument, NULL, FORCE},
+	                                      {"man", required_argument, NULL, MAN},
+	                                      {"help", no_argument, NULL, 'h'},
+	                                      {0}};
+	char program[PATH_MAX];
+	const char *pages = NULL;
 	bool force = false;
 
-	for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1; force = true) {
+	for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
 		if (flag == 'h') {
 			fputs(command->help, stdout);
 			return finish_output();
 		}
-		if (flag != FIRST_OWN_FLAG)
+		if (flag == FORCE)
+			force = true;
+		else if (flag == MAN)
+			pages = optarg;
+		else
 			return bad_flag(command, flag, argv[optind - 1]);
 	}
-	return optind + 1 == argc ? make_links(argv[optind], force)
-	                          : usage_error(command, "name one folder");
+	if (optind + 1 != argc)
+		return usage_error(command, "name one folder");
+	if (!realpath("/proc/self/exe", program))
+		return fail("resolve", "/proc/self/exe", "");
+	int status = fill_folder(argv[optind], program, force);
+
+	if (!status && pages)
+		status = fill_folder(pages, NULL, force);
+	return status ? status : finish_output();
 }
 
 const struct command links_command = {
     "links",
     "install commands under the names of the tools that they replace",
-    "Usage: tracemill links DIR [--force]\n"
+    "Usage: tracemill links DIR [--man DIR] [--force]\n"
     "\nPuts a small script for each such tool in DIR, which runs this program where it is now. Put "
     "DIR\n"
-    "first in PATH to use them. --force replaces files that `links` did not make.\n",
+    "first in PATH to use them. --force replaces files that `links` did not make.\n"
+    "--man puts the tools' man pages in a folder such as /usr/local/share/man/man8.\n",
     run,
 };

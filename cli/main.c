@@ -14,20 +14,30 @@ static void print_usage(FILE *to)
 	fputs("Usage: tracemill COMMAND [ARGUMENT]...\n\nLinux kernel traces as data.\n\nCommands:\n",
 	      to);
 	for (const struct command *const *command = commands; *command; command++)
-		fprintf(to, "  %-12s %s\n", (*command)->name, (*command)->summary);
+		fprintf(to, "  %-14s %s\n", (*command)->name, (*command)->summary);
+	fputs("\nTools, for the running kernel or for a file:\n", to);
+	for (const struct command *const *command = linked_commands; *command; command++)
+		if (!(*command)->help)
+			fprintf(to, "  %-14s %s\n", (*command)->name, (*command)->summary);
 	fputs("\nFor the flags of one, run: tracemill COMMAND --help\n", to);
+}
+
+static const struct command *find(const struct command *const *list, const char *name)
+{
+	while (*list && strcmp(name, (*list)->name) != 0)
+		list++;
+	return *list;
 }
 
 int main(int argc, char **argv)
 {
 	const char *name = argc > 1 ? argv[1] : "";
+	const struct command *command = argc ? find(linked_commands, basename(argv[0])) : NULL;
 
-	for (const struct command *const *command = linked_commands; *command && argc; command++)
-		if (!strcmp(basename(argv[0]), (*command)->name))
-			return (*command)->run(*command, argc, argv);
-	for (const struct command *const *command = commands; *command; command++)
-		if (!strcmp(name, (*command)->name))
-			return (*command)->run(*command, argc - 1, argv + 1);
+	if (command)
+		return command->run(command, argc, argv);
+	if ((command = find(commands, name)) || (command = find(linked_commands, name)))
+		return command->run(command, argc - 1, argv + 1);
 	if (!strcmp(name, "--version")) {
 		printf("tracemill %s\n", tm_version());
 		return finish_output();

@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cli.h"
+#include "tools/tools.h"
 
 static volatile sig_atomic_t caught_signal;
 static bool progress_shown, progress_hidden;
@@ -31,6 +31,9 @@ int usage_error(const struct command *command, const char *fmt, ...)
 	va_start(args, fmt);
 	vfprintf(stderr, fmt, args);
 	va_end(args);
+	if (!command->help)
+		fprintf(stderr, "\nUsage: tracemill %s %s", command->name,
+		        ((const struct tool_command *)command)->synopsis);
 	fprintf(stderr, "\nFor its usage, run: tracemill %s --help\n", command->name);
 	return EXIT_USAGE;
 }

@@ -25,6 +25,7 @@
 #include "tracemill/report.h"
 #include "tracemill/session.h"
 #include "tracemill/table.h"
+#include "tracemill/tool.h"
 #include "tracemill/trace.h"
 
 #endif

@@ -37,6 +37,8 @@ static inline uint32_t tm_map_get(const struct tm_map *map, uint64_t key, uint32
 }
 
 void tm_map_set(struct tm_map *map, uint64_t key, uint32_t value);
+/* The value that was under @key, or @missing. */
+uint32_t tm_map_remove(struct tm_map *map, uint64_t key, uint32_t missing);
 void tm_map_free(struct tm_map *map);
 
 #endif

@@ -13,7 +13,7 @@ struct stage {
 	struct tm_job job;
 	struct tm_stream *stream;
 	struct tm_window window;
-	struct tm_buf records, offsets, history;
+	struct tm_buf records, offsets, history, gaps;
 	struct tm_batch batch;
 	size_t number;
 	uint64_t done, total; /* the progress with it */
@@ -109,12 +109,28 @@ static int add_history(struct tm_stream *stream, struct stage *stage, struct tm_
 	return 0;
 }
 
+/* A copy, as the stream's own list grows while the batch is in use. */
+static int announce_gaps(struct stage *stage, size_t known, struct tm_error *err)
+{
+	const struct tm_buf *all = &stage->stream->losses.gaps;
+
+	stage->gaps.len = 0;
+	if (all->len > known)
+		tm_buf_add(&stage->gaps, (const char *)all->data + known, all->len - known);
+	stage->batch.gaps = stage->gaps.data;
+	stage->batch.gap_count = TM_BUF_COUNT(&stage->gaps, struct tm_gap);
+	return tm_buf_check(&stage->gaps, err);
+}
+
 /* The part of a job that no two do at once. */
 static int fill(struct stage *stage, unsigned worker, struct tm_error *err)
 {
 	struct tm_stream *stream = stage->stream;
+	size_t known_gaps = stream->losses.gaps.len;
 
 	TM_TRY(tm_feed_next(stream->feed, &stage->window, worker, &stream->progress, err));
+	if (stream->opts.wants & TM_WANT_GAPS)
+		TM_TRY(announce_gaps(stage, known_gaps, err));
 	stage->batch.pauses = tm_fileset_is_live(stream->trace->set);
 	stage->batch.horizon = stage->window.horizon;
 	tm_feed_progress(stream->feed, &stage->done, &stage->total);
@@ -336,6 +352,7 @@ void tm_stream_close(struct tm_stream *stream)
 		tm_buf_free(&stage->records);
 		tm_buf_free(&stage->offsets);
 		tm_buf_free(&stage->history);
+		tm_buf_free(&stage->gaps);
 	}
 	for (unsigned i = 0; stream->mergers && i < tm_pool_size(stream->pool); i++)
 		tm_merger_free(&stream->mergers[i]);

@@ -34,6 +34,10 @@ struct tm_batch {
 	const uint64_t *offsets;          /* for each record, if wanted */
 	const struct tm_history *history; /* likewise */
 	const struct tm_intern *names;    /* what `name` refers to, if wanted */
+	/* Under TM_WANT_GAPS: those that are news, which come no later than the records after `since`.
+	 */
+	const struct tm_gap *gaps;
+	size_t gap_count;
 	double share; /* roughly, how much of all that is to be read has been, with this batch */
 	/* The next batch may be long in coming, so pass on what you hold. It reaches `horizon`. */
 	bool pauses;

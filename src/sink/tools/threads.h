@@ -1,0 +1,42 @@
+/*
+ * The name and the process of each thread at each record. A tool cannot afford to trace switches,
+ * and the kernel's table of names has only the last of each. So a live run notes the threads that
+ * exist at its start, and traces their births, renames and ends.
+ */
+#ifndef TM_SINK_TOOLS_THREADS_H
+#define TM_SINK_TOOLS_THREADS_H
+
+#include "analysis/bind.h"
+#include "base/keyed.h"
+
+/* A line for each: its id, its process, its parent, the length of its name, and its name. */
+#define TM_NOTE_THREADS "threads"
+#define TM_COMM_SIZE 16
+
+struct tm_thread {
+	struct tm_span name;
+	int32_t tgid, parent; /* the second is a process; 0 if unknown */
+};
+
+/* Zeroed is empty. */
+struct tm_threads {
+	const struct tm_bound *const *bound;
+	const struct tm_catalog *catalog;
+	struct tm_keyed living;
+	uint32_t era;     /* raise it after lost events: the names from before no longer count */
+	bool knows_names; /* the trace has all renames */
+	bool sees_births;
+};
+
+/* Append the text of the note, from /proc. */
+void tm_threads_survey(struct tm_buf *out);
+
+int tm_threads_init(struct tm_threads *threads, const struct tm_fileset *set,
+                    struct tm_arena *arena, struct tm_error *err);
+/* Takes each record that has an entry in `bound`. */
+void tm_threads_step(struct tm_threads *threads, const struct tm_record *record);
+/* Valid until the next step. The name's pointer is NULL if it is unknown. */
+struct tm_thread tm_threads_get(const struct tm_threads *threads, int32_t pid);
+void tm_threads_free(struct tm_threads *threads);
+
+#endif
