@@ -104,6 +104,8 @@ def test_trace_cmd_finds_the_same_values(corpus_dat, tmp_path):
         name: {field.name: field.type for field in table.schema if field.name[:7] != "common_"}
         for name, table in arrow_tables(tracemill.open(corpus_dat)).items()
     }
+    for name in types.keys() & {"bprint", "bputs"}:
+        del types[name]["message"]  # not a field
     for line, (name, row) in zip(lines, all_rows(corpus_dat), strict=True):
         shown = trace_cmd.split_fields(line.body, list(types[name]))
         assert shown is not None, (line, row)

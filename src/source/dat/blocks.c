@@ -30,11 +30,12 @@ static int leave_out(struct load *load, struct tm_error *err)
 
 /*
  * A crash or a bad copy leaves runs of zeros, which would pass for empty pages. No kernel gives
- * such a page, but a writer may put one for a CPU with no events.
+ * such a page, but a writer may start a CPU with one.
  */
-static bool is_hole(const struct tm_dat_extent *extent, const uint8_t *page, size_t size)
+static bool is_hole(const struct tm_dat_extent *extent, uint64_t offset, const uint8_t *page,
+                    size_t size)
 {
-	return !extent->compressed && extent->size > extent->page_size && !page[0] &&
+	return !extent->compressed && offset != extent->offset && !page[0] &&
 	       !memcmp(page, page + 1, size - 1);
 }
 
@@ -48,7 +49,7 @@ static int walk_pages(struct load *load, const uint8_t *pages, size_t len, uint6
 	for (size_t at = 0; at < len; at += extent->page_size) {
 		size_t size = TM_MIN(extent->page_size, len - at);
 		struct tm_page_fault fault = {0, "a page is all zeros"};
-		int rc = is_hole(extent, pages + at, size)
+		int rc = is_hole(extent, origin + at, pages + at, size)
 		             ? TM_ERR_DAMAGED
 		             : tm_page_walk(&dat->ring, dat->source.catalog, pages + at, size,
 		                            load->after_gap, load->block, &fault);
