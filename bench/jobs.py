@@ -43,6 +43,29 @@ TABLES = python(
     "tables", "tables = tracemill.open(path).tables(); events = sum(map(len, tables.values()))"
 )
 BATCHES = python("batches", "events = sum(map(len, tracemill.open(path).batches()))")
+LOAD = python(
+    "tracecruncher load",
+    "events = ks_utils.size(ks_utils.open_file(path).load())",
+    setup="from tracecruncher import ks_utils",
+)
+FIELDS = """\
+common = numpy.bincount(rows["event"][rows["event"] >= 0]).argmax().item()
+offsets = rows["offset"][rows["event"] == common][::{step}][:20_000].tolist()
+start = time.perf_counter()
+events = len([read(offset, common, "common_pid") for offset in offsets])"""
+
+
+def field_loops(step: int) -> tuple[Program, Program]:
+    """Ours and libkshark's, over every so many records of the most frequent event."""
+    ours = "f = ks_utils.open_file(path); rows, read = f.load(), f.read_event_field\n"
+    peer = "s = kshark.open(path)[0]; rows, read = kshark.load(s), kshark.field_reader(s)\n"
+    loop = FIELDS.format(step=step)
+    return (
+        python("read_event_field", ours + loop, "import numpy; from tracecruncher import ks_utils"),
+        python("libkshark", peer + loop, "import numpy, kshark"),
+    )
+
+
 INFO = cli("info {trace}")
 PARQUET = cli("convert {trace} --to parquet -o out")
 PARQUET_CUT = cli("convert {trace} --to parquet -o out --around {middle},1ms")
@@ -54,6 +77,10 @@ JOBS = [
     Job("timeline", V6, TIMELINE, FLOOR),
     Job("timeline", ZSTD, TIMELINE, FLOOR, aim=1 / 1.3),
     Job("timeline", SMALL, TIMELINE, KSHARK),
+    Job("ks-load", V6 + ZSTD + SMALL, LOAD, KSHARK, must=10),
+    Job("ks-field", V6, *field_loops(1), must=1),
+    Job("ks-field", ZSTD, *field_loops(1), must=10),
+    Job("ks-field-sparse", V6 + ZSTD, *field_loops(500)),
     Job("tables", V6, TABLES, KSHARK, must=4, aim=8),
     Job("tables", ZSTD + SMALL, TABLES, KSHARK),
     Job("batches", USUAL + LARGE, BATCHES, most_mib=256),

@@ -29,6 +29,18 @@ TM_API TM_MUST_CHECK int tm_reader_next(struct tm_reader *reader, const struct t
                                         struct tm_error *err);
 TM_API void tm_reader_close(struct tm_reader *reader);
 
+struct tm_format_info {
+	const char *system, *name;
+	const char *text; /**< the `format` file */
+	size_t text_len;
+	uint32_t id; /**< the kernel's */
+};
+
+/** The formats of one of the trace's files, whether their events occur or not; then NULL. */
+TM_API struct tm_format *tm_trace_format_at(const struct tm_trace *trace, size_t file,
+                                            size_t index);
+TM_API struct tm_format_info tm_format_describe(const struct tm_format *format);
+
 /** NULL if there is no such field. It serves every event with this `format`, so keep it. */
 TM_API const struct tm_field *tm_format_field(struct tm_format *format, const char *name);
 

@@ -18,6 +18,7 @@
 #include "tracemill/convert.h"
 #include "tracemill/decoder.h"
 #include "tracemill/dump.h"
+#include "tracemill/entries.h"
 #include "tracemill/error.h"
 #include "tracemill/info.h"
 #include "tracemill/printfmt.h"

@@ -25,7 +25,7 @@ struct handle_type {
 
 extern const struct handle_type trace_handle, table_handle;
 extern PyMethodDef trace_methods[], read_methods[], session_methods[], table_methods[];
-extern PyMethodDef registry_methods[], decoder_methods[];
+extern PyMethodDef registry_methods[], decoder_methods[], entries_methods[];
 extern PyType_Spec buffer_spec;
 
 /* Takes @handle over, whatever the result. @keep, which may be NULL, stays alive with it. */

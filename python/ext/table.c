@@ -16,19 +16,21 @@ static void free_table(void *table)
 
 const struct handle_type table_handle = {"tracemill.table", free_table};
 
-/* Read-only bytes of a table, which it keeps alive. */
+/* Bytes of a table, which it keeps alive. */
 struct buffer {
 	PyObject base;
 	PyObject *table;
 	const void *data;
 	size_t size;
+	bool writable;
 };
 
 static int get_buffer(PyObject *self, Py_buffer *view, int flags)
 {
 	const struct buffer *buffer = (struct buffer *)self;
 
-	return PyBuffer_FillInfo(view, self, (void *)buffer->data, (Py_ssize_t)buffer->size, 1, flags);
+	return PyBuffer_FillInfo(view, self, (void *)buffer->data, (Py_ssize_t)buffer->size,
+	                         !buffer->writable, flags);
 }
 
 static void free_buffer(PyObject *self)
@@ -46,7 +48,8 @@ static PyType_Slot buffer_slots[] = {
 PyType_Spec buffer_spec = {"tracemill._core.Buffer", sizeof(struct buffer), 0,
                            Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, buffer_slots};
 
-static PyObject *make_buffer(PyObject *module, PyObject *table, const void *data, size_t size)
+static PyObject *make_buffer(PyObject *module, PyObject *table, const void *data, size_t size,
+                             bool writable)
 {
 	const struct module_state *state = PyModule_GetState(module);
 
@@ -58,6 +61,7 @@ static PyObject *make_buffer(PyObject *module, PyObject *table, const void *data
 		buffer->table = Py_NewRef(table);
 		buffer->data = data;
 		buffer->size = size;
+		buffer->writable = writable;
 	}
 	return (PyObject *)buffer;
 }
@@ -144,12 +148,14 @@ static PyObject *describe(PyObject *module, PyObject *capsule)
 	                     make_list(make_description, table, 0, tm_table_width(table)));
 }
 
+/* Integers can be had writable, for a table that is put to no other use. */
 static PyObject *column_parts(PyObject *module, PyObject *args)
 {
 	struct tm_table *table;
 	Py_ssize_t index;
+	int writable = 0;
 
-	if (!PyArg_ParseTuple(args, "O&n", as_table, &table, &index))
+	if (!PyArg_ParseTuple(args, "O&n|p", as_table, &table, &index, &writable))
 		return NULL;
 	if ((size_t)index >= tm_table_width(table))
 		return PyErr_Format(PyExc_IndexError, "no column %zd", index);
@@ -157,10 +163,12 @@ static PyObject *column_parts(PyObject *module, PyObject *args)
 	PyObject *capsule = PyTuple_GetItem(args, 0);
 
 	return Py_BuildValue(
-	    "NNNN", make_buffer(module, capsule, c.values, c.value_count * types[c.type].size),
-	    make_buffer(module, capsule, c.valid, c.rows),
+	    "NNNN",
+	    make_buffer(module, capsule, c.values, c.value_count * types[c.type].size,
+	                writable && c.type != TM_STRING),
+	    make_buffer(module, capsule, c.valid, c.rows, false),
 	    make_buffer(module, capsule, c.is_list ? c.offsets : NULL,
-	                c.offset_count * sizeof(uint64_t)),
+	                c.offset_count * sizeof(uint64_t), false),
 	    make_list(make_string, &c, 0, c.type == TM_STRING ? c.offset_count - 1 : 0));
 }
 

@@ -16,7 +16,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, SupportsIndex, TypeAlias, TypeVar, Unpack
 
-from tracemill import _core
+from tracemill import _core, kernelshark
 from tracemill._registry import Registry, handle_of
 from tracemill._selection import Names, Selection, names, narrow
 from tracemill._table import Table
@@ -43,9 +43,11 @@ class Trace:
     flag and enum fields as the names in their print format.
     """
 
-    def __init__(self, handle: _core.TraceHandle, label: str) -> None:
+    def __init__(
+        self, handle: _core.TraceHandle, label: str, paths: tuple[str | None, ...] = ()
+    ) -> None:
         self._handle: _core.TraceHandle | None = handle
-        self._label = label
+        self._label, self._paths = label, paths
         self._finder: _core.FinderHandle | None = None
         self._finder_lock = threading.Lock()
 
@@ -75,7 +77,7 @@ class Trace:
 
     def select(self, **selection: Unpack[Selection]) -> Trace:
         """A narrower trace, with all the same calls."""
-        return Trace(self._call(lambda handle: handle, selection), self._label)
+        return Trace(self._call(lambda handle: handle, selection), self._label, self._paths)
 
     @functools.cached_property
     def info(self) -> dict[str, Any]:
@@ -149,6 +151,25 @@ class Trace:
     def tasks(self, **selection: Unpack[Selection]) -> Table:
         """A row for each task: task, pid, tgid, its last comm, first_ts, last_ts and events."""
         return Table(self._call(_core.tasks, selection))
+
+    def kernelshark_session(
+        self,
+        out: Path,
+        *,
+        cpu_plots: Iterable[SupportsIndex] | None = None,
+        task_plots: Iterable[SupportsIndex] = (),
+        markers: Iterable[SupportsIndex] = (),
+        force: bool = False,
+        **selection: Unpack[Selection],
+    ) -> None:
+        """Write a session for ``kernelshark -s OUT``, which shows the time of the selected events.
+
+        It plots these CPUs, or all, and these pids. `markers` are one or two times, in nanoseconds.
+        """
+        if not os.fspath(out).endswith(".json"):
+            raise ValueError(f"KernelShark opens only sessions named *.json, not {out}")
+        session = kernelshark.session_of(self.select(**selection), cpu_plots, task_plots, markers)
+        kernelshark.write_session(session, out, force=force)
 
     def convert(
         self,
@@ -236,4 +257,5 @@ def open(
     )
     handle = _core.open(files, threads or 0, merge, each, salvage, handle_of(registry))
     _warn(handle, 2)
-    return Trace(handle, ", ".join(repr(os.fsdecode(name)) for name, _ in files))
+    paths = (os.path.realpath(os.fsdecode(name)) if data is None else None for name, data in files)
+    return Trace(handle, ", ".join(repr(os.fsdecode(name)) for name, _ in files), tuple(paths))

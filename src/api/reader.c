@@ -67,6 +67,22 @@ void tm_reader_close(struct tm_reader *reader)
 	free(reader);
 }
 
+struct tm_format *tm_trace_format_at(const struct tm_trace *trace, size_t file, size_t index)
+{
+	const struct tm_catalog *catalog =
+	    file < trace->set->source_count ? trace->set->sources[file]->catalog : NULL;
+
+	if (!catalog || index >= tm_catalog_size(catalog) - TM_FORMAT_FIRST)
+		return NULL;
+	return tm_catalog_format(catalog, TM_FORMAT_FIRST + index);
+}
+
+struct tm_format_info tm_format_describe(const struct tm_format *format)
+{
+	return (struct tm_format_info){format->system, format->name, format->text.ptr, format->text.len,
+	                               format->id};
+}
+
 const struct tm_field *tm_format_field(struct tm_format *format, const char *name)
 {
 	const struct tm_layout *layout = format ? tm_format_layout(format) : NULL;

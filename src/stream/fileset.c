@@ -366,11 +366,7 @@ int tm_fileset_load(const struct tm_fileset *set, uint32_t lane, uint64_t number
 {
 	struct tm_source *source = set->lanes[lane]->source;
 
-	block->lane = lane;
-	block->first_format = source->first_format;
-	block->number = number;
-	block->data.len = block->records.len = 0;
-	block->gap_count = block->left_out = 0;
+	tm_block_reset(block, lane, source->first_format, number);
 	TM_TRY(source->ops->load(source, lane - source->first_lane, block, loader, err));
 	struct tm_record *records = block->records.data;
 	size_t count = tm_block_size(block);

@@ -20,7 +20,7 @@ struct head {
 
 struct round {
 	const struct tm_matcher *matcher;
-	bool unordered;
+	bool unordered, by_place;
 	unsigned index_bits, place_bits;
 	int64_t base;
 	uint64_t max_age; /* the most that fits in a key */
@@ -193,6 +193,15 @@ static void resolve(const struct round *round, const struct head *heads, const u
 	uint64_t index_mask = (1ULL << round->index_bits) - 1;
 	unsigned index_bits = round->index_bits;
 
+	if (numbers && round->by_place) {
+		for (size_t i = 0; pointers && i < count; i++) {
+			const struct head *head = &heads[(keys[i] & place_mask) >> index_bits];
+
+			pointers[i] = head->records + (keys[i] & index_mask);
+			numbers[i] = head->offset + (uintptr_t)pointers[i]->data;
+		}
+		return;
+	}
 	for (size_t i = 0; pointers && i < count; i++) {
 		const struct head *head = &heads[(keys[i] & place_mask) >> index_bits];
 
@@ -216,12 +225,16 @@ int tm_merge(struct tm_merger *merger, const struct tm_window *window,
 
 		heads[i] = (struct head){
 		    slice->records, tm_block_offset(slice->block, tm_slice_start(slice)), 0, slice->floor};
+		if (opts->places)
+			heads[i].offset = opts->places[slice->block->lane][slice->block->number] -
+			                  (uintptr_t)slice->block->data.data;
 		total += slice->count;
 		longest = TM_MAX(longest, slice->count);
 	}
 	uint64_t *keys = tm_buf_reserve(&merger->keys, 2 * (total + slice_count + 1) * sizeof(*keys));
 	struct round round = {.matcher = opts->matcher,
 	                      .unordered = opts->unordered,
+	                      .by_place = opts->places,
 	                      .index_bits = tm_bit_width(longest)};
 
 	if (!heads || !lengths || !keys)

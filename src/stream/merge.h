@@ -12,7 +12,8 @@ struct tm_merger {
 
 struct tm_merge_opts {
 	const struct tm_matcher *matcher;
-	bool unordered; /* leave them lane after lane */
+	bool unordered;                /* leave them lane after lane */
+	const uint64_t *const *places; /* as in struct tm_stream_opts */
 };
 
 /*

@@ -60,6 +60,17 @@ static inline size_t tm_block_size(const struct tm_block *block)
 	return TM_BUF_COUNT(&block->records, struct tm_record);
 }
 
+/* Empty it for the next load. */
+static inline void tm_block_reset(struct tm_block *block, uint32_t lane, uint32_t first_format,
+                                  uint64_t number)
+{
+	block->lane = lane;
+	block->first_format = first_format;
+	block->number = number;
+	block->data.len = block->records.len = 0;
+	block->gap_count = block->left_out = 0;
+}
+
 /* Count a gap that ends at @ts, and return its record for the caller to store. */
 static inline struct tm_record tm_block_gap(struct tm_block *block, int64_t ts, int64_t lost)
 {

@@ -52,6 +52,15 @@ struct tm_source_ops {
 	            int64_t *ret, struct tm_error *err);
 	void (*close)(struct tm_source *source);
 	/*
+	 * Only a trace.dat has these two. Where the data of each block starts, and of the last ends: in
+	 * the file, or for compressed data from *@next on, which is then moved past it.
+	 */
+	int (*place)(struct tm_source *source, size_t lane, uint64_t *next, uint64_t *ret,
+	             struct tm_error *err);
+	/* Like `load`, for the one page of a plain lane that is at @place. */
+	int (*load_page)(struct tm_source *source, size_t lane, uint64_t place, struct tm_block *block,
+	                 struct tm_error *err);
+	/*
 	 * Only a live source has this, and it has no numbered blocks. Wait for records; then `load`
 	 * gives those of each lane that are new. All up to the time *@horizon have been given, which
 	 * is INT64_MAX after the last.

@@ -262,11 +262,12 @@ static int start_selection(struct tm_stream *stream, struct tm_error *err)
 	}
 	TM_TRY(tm_matcher_init(&stream->matcher, trace, gaps, rules, &stream->arena, err));
 	tm_matcher_add_filter(&stream->matcher, stream->filter, names ? &stream->names->texts : NULL);
-	stream->merge = (struct tm_merge_opts){&stream->matcher, wants & TM_WANT_ANY_ORDER};
+	stream->merge =
+	    (struct tm_merge_opts){&stream->matcher, wants & TM_WANT_ANY_ORDER, stream->opts.places};
 	if (!(wants & TM_WANT_HISTORY))
 		return 0;
 	TM_TRY(tm_trace_create(trace->set, &stream->whole, err));
-	stream->merge = (struct tm_merge_opts){&stream->whole_matcher, false};
+	stream->merge = (struct tm_merge_opts){&stream->whole_matcher, false, stream->opts.places};
 	return tm_matcher_init(&stream->whole_matcher, stream->whole, gaps, rules, &stream->arena, err);
 }
 

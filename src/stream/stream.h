@@ -47,6 +47,8 @@ struct tm_batch {
 
 struct tm_stream_opts {
 	unsigned wants; /* enum tm_want */
+	/* By lane and block, where its data starts. An offset is then the place of a payload. */
+	const uint64_t *const *places;
 	void *context;
 	/* One batch after another, on any thread: for what crosses their edges. Keep it cheap. */
 	int (*order)(void *context, const struct tm_batch *batch, struct tm_error *err);

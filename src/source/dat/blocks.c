@@ -73,11 +73,10 @@ static uint64_t plain_block_size(const struct tm_dat_extent *extent)
 	return (uint64_t)extent->per_block * extent->page_size;
 }
 
-static int load_plain(struct load *load, struct tm_error *err)
+static int load_plain(struct load *load, uint64_t skipped, uint64_t most, struct tm_error *err)
 {
 	const struct tm_dat_extent *extent = load->extent;
-	uint64_t skipped = load->block->number * plain_block_size(extent);
-	size_t len = (size_t)TM_MIN(plain_block_size(extent), extent->size - skipped);
+	size_t len = (size_t)TM_MIN(most, extent->size - skipped);
 	uint8_t *pages = tm_buf_extend(&load->block->data, len);
 
 	if (!pages)
@@ -86,9 +85,9 @@ static int load_plain(struct load *load, struct tm_error *err)
 	return walk_pages(load, pages, len, extent->offset + skipped, err);
 }
 
-/* Step *@offset over the chunk there, which is number @chunk. */
+/* Step *@offset over the chunk there, which is number @chunk, and *@plain over its pages. */
 static int skip_chunk(const struct tm_dat *dat, const struct tm_dat_extent *extent, uint64_t chunk,
-                      uint64_t *offset, struct tm_error *err)
+                      uint64_t *offset, uint64_t *plain, struct tm_error *err)
 {
 	/* Up to 3.1.6, trace-cmd leaves the count of chunks out of the size. */
 	uint64_t end = extent->offset + extent->size, limit = TM_MIN(end + 4, dat->input.size);
@@ -107,6 +106,7 @@ static int skip_chunk(const struct tm_dat *dat, const struct tm_dat_extent *exte
 		                      "%" PRIu64 " bytes follow the last chunk of CPU %u", end - next,
 		                      extent->cpu);
 	*offset = next;
+	*plain += tm_load32(header + 4, dat->ring.abi.big_endian);
 	return 0;
 }
 
@@ -116,12 +116,12 @@ static int index_block(const struct tm_dat *dat, struct tm_dat_extent *extent, s
 	size_t number = TM_BUF_COUNT(&extent->block_starts, uint64_t) - 1;
 	uint64_t offset = ((uint64_t *)extent->block_starts.data)[number];
 	uint64_t chunk = (uint64_t)number * extent->per_block;
-	uint64_t end = TM_MIN(chunk + extent->per_block, extent->chunk_count);
+	uint64_t end = TM_MIN(chunk + extent->per_block, extent->chunk_count), plain = 0;
 	struct tm_error problem;
 	int rc = 0;
 
 	for (; chunk < end && !rc; chunk++)
-		rc = skip_chunk(dat, extent, chunk, &offset, &problem);
+		rc = skip_chunk(dat, extent, chunk, &offset, &plain, &problem);
 	if (rc && rc != TM_ERR_DAMAGED)
 		return tm_fail_with(err, &problem);
 	if (!tm_buf_reserve(&extent->block_starts, sizeof(offset)) ||
@@ -246,13 +246,64 @@ int tm_dat_load(struct tm_source *source, size_t lane, struct tm_block *block,
 	load.extent = extent_of(load.dat, lane);
 	load.block = block;
 	load.after_gap = false;
-	TM_TRY(load.extent->compressed ? load_chunks(&load, loader, err) : load_plain(&load, err));
+	uint64_t size = plain_block_size(load.extent);
+
+	TM_TRY(load.extent->compressed ? load_chunks(&load, loader, err)
+	                               : load_plain(&load, block->number * size, size, err));
 	if (load.after_gap) {
 		struct tm_record gap = tm_block_gap(block, 0, -1);
 
 		tm_buf_add(&block->records, &gap, sizeof(gap));
 	}
 	return tm_buf_check(&block->records, err);
+}
+
+int tm_dat_load_page(struct tm_source *source, size_t lane, uint64_t place, struct tm_block *block,
+                     struct tm_error *err)
+{
+	struct load load;
+
+	load.dat = (struct tm_dat *)source;
+	load.extent = extent_of(load.dat, lane);
+	load.block = block;
+	load.after_gap = false;
+	return load_plain(&load, place - load.extent->offset, load.extent->page_size, err);
+}
+
+/* Step *@next over all pages. @places may be NULL; the blocks after a failure are empty. */
+static int place_chunks(const struct tm_dat *dat, const struct tm_dat_extent *extent,
+                        uint64_t *next, uint64_t *places, struct tm_error *err)
+{
+	uint64_t offset = extent->offset + sizeof(extent->chunk_count);
+	int rc = 0;
+
+	for (uint64_t chunk = 0; chunk < extent->chunk_count; chunk++) {
+		if (places && chunk % extent->per_block == 0)
+			*places++ = *next;
+		if (!rc)
+			rc = skip_chunk(dat, extent, chunk, &offset, next, err);
+	}
+	if (places)
+		*places = *next;
+	return rc;
+}
+
+int tm_dat_place(struct tm_source *source, size_t lane, uint64_t *next, uint64_t *ret,
+                 struct tm_error *err)
+{
+	struct tm_dat *dat = (struct tm_dat *)source;
+	const struct tm_dat_extent *extent = extent_of(dat, lane);
+
+	if (extent->compressed) {
+		struct tm_error problem;
+		int rc = place_chunks(dat, extent, next, ret, &problem);
+
+		/* Damage is left for a load to report. */
+		return rc && rc != TM_ERR_DAMAGED ? tm_fail_with(err, &problem) : 0;
+	}
+	for (uint64_t i = 0; i <= source->lanes[lane].block_count; i++)
+		ret[i] = extent->offset + TM_MIN(i * plain_block_size(extent), extent->size);
+	return 0;
 }
 
 static int peek_chunk(struct tm_dat *dat, struct tm_dat_extent *extent, uint64_t number,
@@ -297,15 +348,7 @@ int tm_dat_peek(struct tm_source *source, size_t lane, uint64_t block, struct tm
 int tm_dat_unpacked_size(struct tm_source *source, size_t lane, uint64_t *ret, struct tm_error *err)
 {
 	struct tm_dat *dat = (struct tm_dat *)source;
-	const struct tm_dat_extent *extent = extent_of(dat, lane);
-	uint64_t offset = extent->offset + 4;
-	uint8_t header[TM_DAT_CHUNK_HEADER];
 
 	*ret = 0;
-	for (uint32_t chunk = 0; chunk < extent->chunk_count; chunk++) {
-		TM_TRY(tm_input_read(&dat->input, offset, header, sizeof(header), err));
-		TM_TRY(skip_chunk(dat, extent, chunk, &offset, err));
-		*ret += tm_load32(header + 4, dat->ring.abi.big_endian);
-	}
-	return 0;
+	return place_chunks(dat, extent_of(dat, lane), ret, NULL, err);
 }

@@ -21,7 +21,9 @@ static void close_dat(struct tm_source *source)
 static const struct tm_source_ops dat_ops = {.load = tm_dat_load,
                                              .peek = tm_dat_peek,
                                              .close = close_dat,
-                                             .unpacked_size = tm_dat_unpacked_size};
+                                             .unpacked_size = tm_dat_unpacked_size,
+                                             .place = tm_dat_place,
+                                             .load_page = tm_dat_load_page};
 
 static int read_header(struct tm_dat *dat, struct tm_cursor *cursor)
 {

@@ -92,13 +92,17 @@ int tm_dat_add_extent(struct tm_dat *dat, struct tm_cursor *cursor, size_t buffe
 int tm_dat_make_lanes(struct tm_dat *dat, struct tm_error *err);
 void tm_dat_free_lanes(struct tm_dat *dat);
 
-/* blocks.c: the source's `load`, `peek` and `unpacked_size`. */
+/* blocks.c: the source's operations of these names. */
 int tm_dat_load(struct tm_source *source, size_t lane, struct tm_block *block,
                 struct tm_loader *loader, struct tm_error *err);
 int tm_dat_peek(struct tm_source *source, size_t lane, uint64_t block, struct tm_loader *loader,
                 int64_t *ret, struct tm_error *err);
 int tm_dat_unpacked_size(struct tm_source *source, size_t lane, uint64_t *ret,
                          struct tm_error *err);
+int tm_dat_place(struct tm_source *source, size_t lane, uint64_t *next, uint64_t *ret,
+                 struct tm_error *err);
+int tm_dat_load_page(struct tm_source *source, size_t lane, uint64_t place, struct tm_block *block,
+                     struct tm_error *err);
 
 static inline size_t tm_dat_buffer_count(const struct tm_dat *dat)
 {

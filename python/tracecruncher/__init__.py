@@ -1,0 +1,1 @@
+"""The interface of trace-cruncher, on top of tracemill."""
