@@ -14,13 +14,6 @@ enum {
 	NEED_RESCHED = 1 << 2,
 };
 
-/* The text of the whole second that the last line was in. */
-struct second {
-	uint64_t start, length; /* 0 long while there is none */
-	size_t len;
-	char text[RP_TIME_ROOM];
-};
-
 struct tm_span tm_rp_keep(struct tm_arena *arena, struct tm_buf *text)
 {
 	char *copy = tm_arena_alloc(arena, text->len + RP_PADDING, 1);
@@ -144,7 +137,7 @@ char *tm_rp_put_time(char *out, int64_t ts, enum rp_unit unit)
 	return out + sprintf(out, "%0*" PRIu64, exact ? 9 : 6, size % SECOND / (exact ? 1 : 1000));
 }
 
-static void enter_second(const struct rp_report *report, struct second *second, uint64_t time)
+static void enter_second(const struct rp_report *report, struct rp_second *second, uint64_t time)
 {
 	int width = report->opts.style == TM_REPORT_TRACEDUMP ? 0 : 5;
 
@@ -156,7 +149,7 @@ static void enter_second(const struct rp_report *report, struct second *second, 
 }
 
 static inline char *put_time_column(char *out, const struct rp_report *report,
-                                    struct second *second, int64_t ts, enum rp_unit unit)
+                                    struct rp_second *second, int64_t ts, enum rp_unit unit)
 {
 	if (TM_UNLIKELY(unit == RP_TICKS || ts < 0)) {
 		*out = ' ';
@@ -270,11 +263,23 @@ static inline void end_line(const struct rp_style *style, const struct rp_line *
 		tm_buf_add_char(out, '\n');
 }
 
+char *tm_rp_put_time_column(char *out, const struct rp_report *report, struct rp_second *second,
+                            const struct tm_record *record)
+{
+	return put_time_column(out, report, second, record->ts, report->lanes[record->lane].unit);
+}
+
+void tm_rp_print_body(const struct rp_style *style, const struct rp_line *line, struct tm_buf *out)
+{
+	print_body(style, line, out);
+	end_line(style, line, out);
+}
+
 size_t tm_rp_print_lines(const struct rp_report *report, const struct rp_line *lines, size_t count,
                          int64_t *previous, size_t limit, struct tm_buf *out)
 {
 	bool labeled = report->label_width, latency = report->opts.latency, diff = report->opts.ts_diff;
-	struct second second = {0};
+	struct rp_second second = {0};
 	size_t i = 0;
 
 	for (; i < count && out->len < limit; i++) {

@@ -70,6 +70,13 @@ struct rp_report {
 	struct tm_arena arena;
 };
 
+/* The text of the whole second that the last line was in. */
+struct rp_second {
+	uint64_t start, length; /* 0 long while there is none */
+	size_t len;
+	char text[RP_TIME_ROOM];
+};
+
 /* line.c */
 /* Fill `lanes`, `scope_count`, `label_width` and `digits`. */
 int tm_rp_lay_out(struct rp_report *report, struct tm_error *err);
@@ -82,6 +89,11 @@ size_t tm_rp_label_width(const struct tm_fileset *set, size_t count);
 struct tm_span tm_rp_keep(struct tm_arena *arena, struct tm_buf *text);
 /* Right-aligned, as in the time column. */
 char *tm_rp_put_time(char *out, int64_t ts, enum rp_unit unit);
+/* The same, with a space before it. */
+char *tm_rp_put_time_column(char *out, const struct rp_report *report, struct rp_second *second,
+                            const struct tm_record *record);
+/* Append all that follows the event's name to @out, which is not empty. */
+void tm_rp_print_body(const struct rp_style *style, const struct rp_line *line, struct tm_buf *out);
 /*
  * Append lines until @out has @limit bytes, and return how many. *@previous is the time of the
  * line before, by rp_diff_time(), or 0; it is kept up to date only under `ts_diff`.

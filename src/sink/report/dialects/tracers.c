@@ -33,6 +33,11 @@ TM_SPECIALIZE char *put_duration(char *out, const struct rp_report *report, uint
 	return TM_MAX(out, number + 7 + as_kernel) + 4;
 }
 
+char *tm_rp_put_duration(char *out, const struct rp_report *report, uint64_t ns)
+{
+	return put_duration(out, report, ns, true);
+}
+
 TM_SPECIALIZE char *put_function(char *out, const struct rp_style *style,
                                  const struct tm_record *record, bool as_kernel)
 {

@@ -11,7 +11,9 @@
 /* A dialect's `print` for both RP_CALL and RP_RETURN. */
 void tm_rp_print_graph(const struct rp_style *style, const struct rp_line *line,
                        struct tm_buf *out);
-/* Another: each byte of the first field in hex, with a space before it. */
+/* The column of a call's duration as the kernel has it, without the bar that ends it. */
+char *tm_rp_put_duration(char *out, const struct rp_report *report, uint64_t ns);
+/* Another `print`: each byte of the first field in hex, with a space before it. */
 void tm_rp_print_bytes(const struct rp_style *style, const struct rp_line *line,
                        struct tm_buf *out);
 /* For RP_REPEATS_FIELDS: the time of the last call. */

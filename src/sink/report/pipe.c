@@ -1,0 +1,170 @@
+#include "sink/report/pipe.h"
+
+#include "sink/report/style.h"
+
+#define TASK_WIDTH 16
+#define PID_WIDTH 7
+#define MAX_TASK 64
+
+/* Bits of common_flags. */
+enum {
+	IRQS_OFF = 0x01,
+	RESCHED_LAZY = 0x02,
+	RESCHED = 0x04,
+	RESCHED_PREEMPT = 0x20,
+	IN_NMI = 0x40,
+	BH_OFF = 0x80,
+};
+
+static void spell_flags(unsigned flags, char *letters)
+{
+	unsigned resched =
+	    !!(flags & RESCHED) + 2 * !!(flags & RESCHED_PREEMPT) + 4 * !!(flags & RESCHED_LAZY);
+
+	letters[0] = ".dbD"[!!(flags & IRQS_OFF) + 2 * !!(flags & BH_OFF)];
+	letters[1] = ".npNlbLB"[resched];
+	letters[2] = (flags & IN_NMI ? "zZzZ" : ".hsH")[flags / RP_IN_HARDIRQ & 3];
+}
+
+int tm_pipe_init(struct tm_pipe *pipe, const struct tm_trace *trace, struct tm_error *err)
+{
+	struct rp_report *report = &pipe->report;
+
+	report->trace = trace;
+	report->set = trace->set;
+	report->opts.style = TM_REPORT_KERNEL;
+	for (unsigned i = 0; i < TM_COUNT(pipe->flags); i++)
+		spell_flags(i, pipe->flags[i]);
+	TM_TRY(tm_rp_lay_out(report, err));
+	for (size_t i = 0; i < trace->set->lane_count; i++)
+		if (tm_clock_in_nanoseconds(trace->set->lanes[i]->buffer->clock))
+			report->lanes[i].unit = RP_MICROSECONDS;
+	return tm_rp_styles_init(report, err);
+}
+
+void tm_pipe_free(struct tm_pipe *pipe)
+{
+	tm_rp_styles_free(&pipe->report);
+	tm_arena_free(&pipe->report.arena);
+}
+
+void tm_pipe_print_heading(const char *tracer, struct tm_buf *out)
+{
+	static const char *const flags[] = {
+	    "  _-----=> irqs-off/BH-disabled", " / _----=> need-resched",
+	    "| / _---=> hardirq/softirq",      "|| / _--=> preempt-depth",
+	    "||| / _-=> migrate-disable",      "|||| /     delay"};
+
+	tm_buf_printf(out, "# tracer: %s\n#\n", tracer);
+	for (size_t i = 0; i < TM_COUNT(flags); i++)
+		tm_buf_printf(out, "#%30s%s\n", "", flags[i]);
+	tm_buf_add_str(out, "#           TASK-PID     CPU#  |||||  TIMESTAMP  FUNCTION\n"
+	                    "#              | |         |   |||||     |         |\n");
+}
+
+static inline int find_style(struct tm_pipe *pipe, const struct tm_record *record,
+                             const struct rp_style **ret, struct tm_error *err)
+{
+	if (TM_UNLIKELY(!pipe->report.styles[record->format]))
+		TM_TRY(tm_rp_make_style(&pipe->report, record, err));
+	*ret = pipe->report.styles[record->format];
+	return 0;
+}
+
+static inline char *put_task(char *out, struct tm_span task, int32_t pid)
+{
+	size_t len = TM_MIN(task.len, MAX_TASK);
+
+	memset(out, ' ', TASK_WIDTH);
+	out = mempcpy(out + TASK_WIDTH - TM_MIN(len, TASK_WIDTH), task.ptr, len);
+	*out++ = '-';
+	char *end = tm_put_int(out, pid);
+
+	memset(end, ' ', 8);
+	return TM_MAX(end, out + PID_WIDTH);
+}
+
+static inline char *put_flags(char *out, const struct tm_pipe *pipe, const struct rp_style *style,
+                              const struct tm_record *record)
+{
+	static const char counts[] = ".123456789abcdef";
+	uint8_t count = (uint8_t)rp_int_or(style->preempt_count, record, 0);
+
+	*out = ' ';
+	memcpy(out + 1, pipe->flags[(uint8_t)rp_int_or(style->flags, record, 0)], 4);
+	out[4] = counts[count & 15];
+	out[5] = counts[count >> 4];
+	return out + 6;
+}
+
+/* Whether all is printable ASCII, sixteen bytes at a time. @len is at least that. */
+static inline bool is_plain(const char *text, size_t len)
+{
+	typedef int8_t bytes __attribute__((vector_size(16)));
+	bytes odd = {0}, piece;
+	uint64_t halves[2];
+
+	for (size_t at = 0; at < len; at += sizeof(piece)) {
+		memcpy(&piece, text + TM_MIN(at, len - sizeof(piece)), sizeof(piece));
+		odd |= (piece < ' ') | (piece == 0x7f);
+	}
+	memcpy(halves, &odd, sizeof(halves));
+	return !(halves[0] | halves[1]);
+}
+
+/* Escape @out from @start on. A line break in the first @task_len bytes would forge a line. */
+static void escape(struct tm_buf *out, size_t start, size_t task_len)
+{
+	size_t len = out->len - start;
+	char *room = tm_buf_reserve(out, TM_ESCAPE_GROWTH * len), *end = room;
+
+	if (!room)
+		return;
+	char *line = (char *)out->data + start, *at = line;
+
+	for (char *next; (next = memchr(at, '\n', task_len - (size_t)(at - line))); at = next + 1)
+		end = RP_PUT(tm_put_terminal(end, at, (size_t)(next - at)), "\\x0a");
+	end = tm_put_terminal(end, at, len - (size_t)(at - line));
+	out->len = start + (size_t)(end - room);
+	memmove(line, room, (size_t)(end - room));
+}
+
+int tm_pipe_print(struct tm_pipe *pipe, const struct tm_record *record, struct tm_span task,
+                  struct tm_buf *out, struct tm_error *err)
+{
+	const struct rp_lane *lane = &pipe->report.lanes[record->lane];
+	const struct rp_style *style;
+	size_t start = out->len;
+
+	TM_TRY(find_style(pipe, record, &style, err));
+	char *line = tm_buf_reserve(out, style->room);
+
+	if (TM_UNLIKELY(!line))
+		return tm_fail_memory(err);
+	char *p = put_task(line, task, record->pid);
+	size_t task_len = (size_t)(p - line);
+
+	memcpy(p, lane->cpu.ptr, 16);
+	p = put_flags(p + lane->cpu.len, pipe, style, record);
+	p = tm_rp_put_time_column(p, &pipe->report, &pipe->second, record);
+	*p++ = ':';
+	tm_buf_commit(out, rp_put_padded(p, style->name.ptr, style->name.len));
+	tm_rp_print_body(style, &(struct rp_line){.record = record}, out);
+	if (TM_UNLIKELY(!is_plain((char *)out->data + start, out->len - start - 1)))
+		escape(out, start, task_len);
+	return tm_buf_check(out, err);
+}
+
+int tm_pipe_body(struct tm_pipe *pipe, const struct tm_record *record, struct tm_buf *room,
+                 struct tm_span *ret, struct tm_error *err)
+{
+	const struct rp_style *style;
+
+	TM_TRY(find_style(pipe, record, &style, err));
+	room->len = 0;
+	tm_buf_add_char(room, ' ');
+	tm_rp_print_body(style, &(struct rp_line){.record = record}, room);
+	TM_TRY(tm_buf_check(room, err));
+	*ret = (struct tm_span){(char *)room->data + 1, room->len - 2};
+	return 0;
+}
