@@ -16,6 +16,16 @@
 
 const struct command *const linked_commands[] = {
     &killsnoop_tool.command,
+    &cachestat_tool.command,
+    &funccount_tool.command,
+    &funcgraph_tool.command,
+    &funcslower_tool.command,
+    &functrace_tool.command,
+    &kprobe_tool.command,
+    &perf_stat_hist_tool.command,
+    &reset_ftrace_tool.command,
+    &tpoint_tool.command,
+    &uprobe_tool.command,
     &trace_dump_command,
     NULL,
 };

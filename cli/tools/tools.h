@@ -39,5 +39,7 @@ int run_tool(const struct command *command, int argc, char **argv);
 bool print_manual(FILE *to, const struct tool_command *tool, const char *form);
 
 extern const struct tool_command killsnoop_tool;
+extern const struct tool_command cachestat_tool, funccount_tool, funcgraph_tool, funcslower_tool,
+    functrace_tool, kprobe_tool, perf_stat_hist_tool, reset_ftrace_tool, tpoint_tool, uprobe_tool;
 
 #endif

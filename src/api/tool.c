@@ -1,6 +1,7 @@
 /* Joins a tool to a session, or to a file. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/options.h"
 #include "control/machine.h"
@@ -94,17 +95,18 @@ static const char *time_text(struct tm_tool *tool, int64_t ns)
 int tm_tool_session(struct tm_tool *tool, struct tm_session **ret, struct tm_error *err)
 {
 	const struct tm_tool_opts *opts = &tool->opts;
-	struct tm_session_opts session = {.size = sizeof(session),
-	                                  .output = opts->save,
-	                                  .force = opts->force,
-	                                  .stream_only = !opts->save,
-	                                  .command = opts->command,
-	                                  .only_command = opts->command,
-	                                  .command_to_stderr = opts->json,
-	                                  .duration = time_text(tool, tool->duration),
-	                                  .tick = time_text(tool, TM_MIN(tool->interval, TICK)),
-	                                  .progress = opts->progress,
-	                                  .progress_context = opts->context};
+	struct tm_session_opts session = {
+	    .size = sizeof(session),
+	    .output = opts->save,
+	    .force = opts->force,
+	    .stream_only = !opts->save,
+	    .command = opts->command,
+	    .only_command = opts->command,
+	    .command_to_stderr = opts->json,
+	    .duration = time_text(tool, tool->duration),
+	    .tick = time_text(tool, tool->kind->pause ? TICK : TM_MIN(tool->interval, TICK)),
+	    .progress = opts->progress,
+	    .progress_context = opts->context};
 
 	if (!tool->action && !tool->session)
 		TM_TRY(tm_session_open(&session, &tool->session, err));
@@ -134,6 +136,9 @@ static int set_up(struct tm_tool *tool, struct tm_error *err)
 	struct tm_buf threads = {0};
 
 	tool->control = tm_session_control(tool->session);
+	tool->own_pid = tm_machine_shares_pids() ? getpid() : 0;
+	if (tool->kind->prepare)
+		TM_TRY(tool->kind->prepare(tool, err));
 	TM_TRY(tm_session_buffer(tool->session, NULL, false, &tool->buffer, &tool->instance, err));
 	if (tool->kind->set_up)
 		TM_TRY(tool->kind->set_up(tool, err));

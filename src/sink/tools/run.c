@@ -208,6 +208,8 @@ static int take_batch(struct tm_tool *tool, const struct tm_batch *batch, struct
 	if (!batch->pauses || batch->horizon == INT64_MAX || !tool->has_origin)
 		return 0;
 	tool->reached = TM_MAX(tool->reached, batch->horizon);
+	if (tool->kind->pause)
+		tool->kind->pause(tool, batch->horizon);
 	return advance(tool, batch->horizon, err);
 }
 

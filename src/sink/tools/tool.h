@@ -52,6 +52,8 @@ struct tm_tool_kind {
 
 	/* Check the settings, and fill in the first part of struct tm_tool. */
 	int (*init)(struct tm_tool *tool, struct tm_error *err);
+	/* Live: change what a tracer reads when it starts. There is a `control`, but no `instance`. */
+	int (*prepare)(struct tm_tool *tool, struct tm_error *err);
 	/* Live: enable events, probes and triggers in `instance`. */
 	int (*set_up)(struct tm_tool *tool, struct tm_error *err);
 	/* `trace` is there: fail with tm_tool_lacks(), or print the banner and the heading. */
@@ -62,6 +64,8 @@ struct tm_tool_kind {
 	               const struct tm_bound *bound);
 	/* A loss of events begins or ends: forget what waits for its pair. See analysis/gaps.h. */
 	void (*gap)(struct tm_tool *tool, bool blind);
+	/* Live: no record before @ts is still to come, and the next may be long in coming. */
+	void (*pause)(struct tm_tool *tool, int64_t ts);
 	/* Live, before each `report`: append what the kernel has counted, if any, as text. */
 	int (*sample)(struct tm_tool *tool, struct tm_buf *text, struct tm_error *err);
 	/*
@@ -87,24 +91,25 @@ struct tm_tool {
 	/* From `set_up` on; NULL in a replay. */
 	struct tm_control *control;
 	struct tm_instance *instance;
+	struct tm_session *session;
+	int32_t own_pid; /* as the kernel's events have it; 0 if that is unknown */
 	/* From `start` on. */
 	struct tm_trace *trace;              /* a copy, which `start` may narrow */
 	const struct tm_bound *const *bound; /* by format */
 	int64_t origin, now;                 /* of the run, and of its latest report */
 	bool ending;                         /* that report is the last */
-	struct tm_buf out;                   /* text to be written; see rows.h */
-	bool out_of_memory;                  /* for a hook that cannot return a failure */
+	struct tm_span saved_samples; /* those still to come; the pointer is NULL if it has none */
+	struct tm_buf out;            /* text to be written; see rows.h */
+	bool out_of_memory;           /* for a hook that cannot return a failure */
 	struct tm_arena arena;
 
 	/* The rest is private. */
-	struct tm_session *session;
 	struct tm_output output;
 	struct tm_progress progress;
 	struct tm_threads threads;
 	struct tm_gaps gaps;
 	const struct tm_intern *names;
 	struct tm_buf samples, scratch;
-	struct tm_span saved_samples;
 	char clock[32];
 	int64_t reports, edge, limit, reached;
 	bool has_origin, in_row, seen, used;
