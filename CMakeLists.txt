@@ -38,6 +38,16 @@ target_include_directories(tracemill_objects PUBLIC include PRIVATE src)
 target_compile_definitions(tracemill_objects PRIVATE TM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tracemill_objects PUBLIC PkgConfig::DEPS Threads::Threads)
 
+# The names of this architecture's system calls, for traces that have only their numbers.
+execute_process(COMMAND ${CMAKE_C_COMPILER} -dM -E -include sys/syscall.h -x c /dev/null
+                OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL "define SYS_[a-z0-9_]+" calls "${macros}")
+list(TRANSFORM calls REPLACE "define SYS_(.+)" "{SYS_\\1, \"\\1\"},")
+list(JOIN calls "\n" calls)
+file(CONFIGURE OUTPUT generated/analysis/syscall_names.inc CONTENT "${calls}\n")
+set_source_files_properties(src/analysis/syscall_names.c PROPERTIES
+                            INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
+
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(tracemill_cli ${cli_sources})
 set_target_properties(tracemill_cli PROPERTIES OUTPUT_NAME tracemill RUNTIME_OUTPUT_DIRECTORY bin)

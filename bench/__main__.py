@@ -14,13 +14,14 @@ from pathlib import Path
 
 import support
 
-from . import recording
+from . import perf_tools, recording
 from .inputs import LARGE, Input
 from .jobs import JOBS, Job
 from .programs import Program, Result, measure
 
 ROW = "{:<12} {:<13} {:>8} {:>6} {:>6} {:>7}  {:<17} {:>8} {:>6} {:>7} {:>5} {:>5}  {}"
 HEADINGS = "job,input,ms,cpu s,MiB,out MB,peer,ms,MiB,ratio,must,aim,"
+IN_GUEST = {"record": recording.run, "perf-tools": perf_tools.run}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--jobs",
         type=words,
-        help="only these of: " + ",".join([*{job.name: 0 for job in JOBS}, "record"]),
+        help="only these of: " + ",".join([*{job.name: 0 for job in JOBS}, *IN_GUEST]),
     )
     add("--inputs", type=words, help="only these shapes or layouts, such as graph,sched.v6,zstd")
     add("--large", action="store_true", help="the 4 GB and 256-CPU traces instead; 7 GB of disk")
@@ -99,12 +100,13 @@ def main() -> int:
     support.keep_children_off_this_kernel()
     arguments.dir.mkdir(parents=True, exist_ok=True)
     missed = False
-    if arguments.jobs != {"record"}:
+    if not arguments.jobs or arguments.jobs - set(IN_GUEST):
         with tempfile.TemporaryDirectory(dir=arguments.dir) as scratch:
             missed = run_jobs(arguments, Path(scratch).resolve())
     everything = not (arguments.inputs or arguments.large or arguments.no_peers)
-    if "record" in arguments.jobs if arguments.jobs else everything:
-        missed |= recording.run()
+    for name, run in IN_GUEST.items():
+        if name in arguments.jobs if arguments.jobs else everything:
+            missed |= run()
     return missed
 
 

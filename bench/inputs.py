@@ -37,6 +37,9 @@ class Input:
             shape, cpus, times = STRETCHED[self.shape]
             recording = read_dat(Input(shape, "v6").path(folder))
             stretch(recording, cpus, times).write(path, **LAYOUTS[self.layout])
+        elif self.shape == "block":
+            recording = read_dat(support.SHIPPED / "x86_64-6.1-block-io.dat")
+            stretch(recording, times=1000).write(path, **LAYOUTS[self.layout])
         elif self.layout == "zstd":
             record = support.ROOT / "bench/record"
             support.run(record, self.shape, RECORDED[self.shape], path, timeout=None, stderr=None)
@@ -53,5 +56,7 @@ def inputs(*shapes: str) -> list[Input]:
 USUAL = inputs(*RECORDED, "cpus64")
 V6 = [item for item in USUAL if item.layout == "v6"]
 ZSTD = [item for item in USUAL if item.layout == "zstd"]
+BLOCK = inputs("block")
+MIXED = inputs("mixed")
 SMALL = [Input("small", "zstd")]
 LARGE = inputs("large", "cpus256")

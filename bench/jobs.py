@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from .inputs import LARGE, SMALL, USUAL, V6, ZSTD, Input
+from .inputs import BLOCK, LARGE, MIXED, SMALL, USUAL, V6, ZSTD, Input
 from .programs import Program, c_program, cli, command, compressed_cpus, python
 
 
@@ -99,6 +99,13 @@ JOBS = [
     Job("1ms-parquet", LARGE[2:], PARQUET_CUT, PARQUET),
     Job("1ms-info", LARGE[:2], cli("info {trace} --around {middle},1ms"), INFO, aim=50),
 ]
+for tools, traces in [
+    ("iosnoop iolatency bitesize", BLOCK),
+    ("iosnoop execsnoop syscount", MIXED),
+]:
+    for tool in tools.split():
+        replay = cli(f"{tool} --input {{trace}}")
+        JOBS.append(Job(tool, traces, replay, TRACE_CMD, must=20, most_mib=256))
 if "TRACE_DUMP" in os.environ:
     JOBS.append(Job("parquet", USUAL, PARQUET, TRACE_DUMP, must=2, aim=4, no_larger=True))
     for name, words, must in [

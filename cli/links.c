@@ -15,19 +15,16 @@
 #define PAGE_START ".\\\" Made by `tracemill links`.\n"
 
 const struct command *const linked_commands[] = {
-    &killsnoop_tool.command,
-    &cachestat_tool.command,
-    &funccount_tool.command,
-    &funcgraph_tool.command,
-    &funcslower_tool.command,
-    &functrace_tool.command,
-    &kprobe_tool.command,
-    &perf_stat_hist_tool.command,
-    &reset_ftrace_tool.command,
-    &tpoint_tool.command,
-    &uprobe_tool.command,
-    &trace_dump_command,
-    NULL,
+    &bitesize_tool.command,       &cachestat_tool.command,
+    &execsnoop_tool.command,      &funccount_tool.command,
+    &funcgraph_tool.command,      &funcslower_tool.command,
+    &functrace_tool.command,      &iolatency_tool.command,
+    &iosnoop_tool.command,        &killsnoop_tool.command,
+    &kprobe_tool.command,         &opensnoop_tool.command,
+    &perf_stat_hist_tool.command, &reset_ftrace_tool.command,
+    &syscount_tool.command,       &tcpretrans_tool.command,
+    &tpoint_tool.command,         &uprobe_tool.command,
+    &trace_dump_command,          NULL,
 };
 
 static int fail(const char *what, const char *folder, const char *name)

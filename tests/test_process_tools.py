@@ -1,7 +1,10 @@
-"""killsnoop, opensnoop, execsnoop and syscount, on built traces."""
+"""killsnoop, opensnoop, execsnoop, syscount and tcpretrans, on built traces."""
+
+import ipaddress
 
 import pytest
 
+import support
 from snooping import MS, column, lines, replay, rows, with_syscalls
 
 
@@ -79,3 +82,108 @@ def test_calls_are_not_paired_across_a_loss():
     kill(trace, 10_000, 8, 5, 9, cpu=1)
     assert column("tpid", trace, "killsnoop") == [2, 3, 5]
     assert "2 events were lost" in replay(trace, "killsnoop").stderr
+
+
+def test_opensnoop():
+    trace = with_syscalls(openat="dfd filename")
+    trace.define("probes:opensnoop_path", "__data_loc char[] path")
+    trace.comms = {7: "a-b 9", 8: "cat"}
+    trace.add("opensnoop_path", 1, 0, 7, path="/bin/opened-by-exec")
+    for ts, pid, path, ret in (10, 7, "/a b\n\x1b", 26), (20, 8, "gone", -2), (30, 8, None, -14):
+        trace.add("sys_enter_openat", ts, 0, pid)
+        for name in [path, "/opened-on-the-way"] if path else []:
+            trace.add("opensnoop_path", ts + 1, 0, pid, path=name)
+        trace.add("sys_exit_openat", ts + 2, 1, pid, ret=ret)
+    assert lines(trace, "opensnoop")[:5] == [
+        "Tracing open()s. Ctrl-C to end.",
+        "COMM             PID      FD FILE",
+        "a-b 9            7      0x1a /a b\\x0a\\x1b",
+        "cat              8        -1 gone",
+        "cat              8        -1 [?]",
+    ]
+    assert column("errno", trace, "opensnoop", "-x") == [2, 14]
+    assert column("file", trace, "opensnoop", "-L", "8") == ["gone", None]
+    assert column("fd", trace, "opensnoop", "^/a") == [26]
+
+
+def test_opensnoop_needs_the_names():
+    trace = with_syscalls(openat="dfd filename")
+    trace.add("sys_enter_openat", 1)
+    assert "--probe" in replay(trace, "opensnoop", status=1).stderr
+
+
+def test_execsnoop():
+    trace = with_syscalls()
+    trace.define("probes:execsnoop_stack", "u32 argc; char bytes0[16]")
+
+    def execute(ts, pid, file, argc=0, stack=""):
+        if argc:
+            trace.add("execsnoop_stack", ts, 0, pid, argc=argc, bytes0=stack)
+        fields = {"pid": pid, "old_pid": pid, "filename": file}
+        trace.add("sched_process_exec", ts, 0, pid, fields=fields)
+
+    trace.add("sched_process_fork", 1, 0, 5, child_pid=6)
+    execute(2, 6, "/bin/env", 2, "env\0\x1b\0KEY=value")
+    execute(3, 6, "/bin/again", 1, "again")
+    trace.add("sched_process_fork", 4, 0, 4, child_pid=6)
+    execute(5, 6, "/bin/long", 3, "long\0-a\0" + "x" * 20)
+    execute(6, 9, "/bin/bare")
+    assert lines(trace, "execsnoop")[2:-2] == [
+        "   PID   PPID ARGS",
+        "     6      5 env \\x1b",
+        "     6      4 long -a xxxxxxxx [...]",
+        "     9      0 /bin/bare [?]",
+    ]
+    assert column("args", trace, "execsnoop", "-r", "-a", "1") == [
+        *(["env", "\x1b"], ["again"], ["long", "-a"], None)
+    ]
+    assert column("filename", trace, "execsnoop", "ba") == ["/bin/bare"]
+
+
+def test_syscount_folds_threads_and_counts_each_call_once():
+    trace = with_syscalls(read="fd", newstat="name")
+    trace.define("raw_syscalls:sys_enter", "long id")
+    trace.comms = {7: "app", 8: "app", 9: "sh"}
+    trace.add("task_newtask", 1, 0, 7, fields={"pid": 8}, comm="app", clone_flags=0x10000)
+    calls = [(7, "read", 0), (8, "read", 0), (8, "newstat", 4), (9, "read", 0), (9, None, 999)]
+    for pid, name, number in calls:
+        trace.add("sys_enter", 2, 0, pid, id=number)
+        if name:
+            trace.add(f"sys_enter_{name}", 2, 0, pid, fields={"__syscall_nr": number})
+    assert lines(trace, "syscount") == [
+        "Tracing... Ctrl-C to end.",
+        "COMM                COUNT",
+        "sh                      2",
+        "app                     3",
+    ]
+    assert lines(trace, "syscount", "-cv", "-t", "1", "-p", "7") == [
+        "Tracing PID 7. Top 1 only... Ctrl-C to end.",
+        "PID    COMM             SYSCALL              COUNT",
+        "7      app              read                     2",
+    ]
+    assert column("syscall", trace, "syscount", "-c") == ["newstat", "syscall_999", "read"]
+
+
+def test_syscount_agrees_with_trace_cmd():
+    path = support.SHIPPED / "x86_64-6.12-all-events.dat"
+    text = support.run("trace-cmd", "report", "-i", path).stdout
+    assert sum(column("count", path, "syscount", "-v")) == text.count(" sys_enter: ") > 100
+
+
+def test_tcpretrans():
+    trace = with_syscalls()
+    ends = "u16 sport; u16 dport; u8 saddr[4]; u8 daddr[4]; u8 saddr_v6[16]; u8 daddr_v6[16]"
+    trace.define("tcp:tcp_retransmit_skb", f"void * skaddr; int state; {ends}")
+    trace.define("tcp:tcp_retransmit_synack", f"void * skaddr; {ends}")
+    trace.symbols = {0x1000: "tcp_write_timer", 0x2000: "end"}
+    v4, v6 = ([*ipaddress.ip_address(text).packed] for text in ("::ffff:10.0.0.1", "2001:db8::1"))
+    trace.add("tcp_retransmit_skb", 5000 * MS, state=2, sport=9, dport=80, saddr_v6=v4, daddr_v6=v4)
+    trace.add("tcp_retransmit_synack", 5001 * MS, 1, sport=22, dport=7, saddr_v6=v6, daddr_v6=v6)
+    trace.add("kernel_stack", 5002 * MS, size=1, caller=[0x1008])
+    assert lines(trace, "tcpretrans", "-s")[:4] == [
+        "TIME     PID    LADDR:LPORT          -- RADDR:RPORT          STATE       ",
+        "5        1      10.0.0.1:9           R> 10.0.0.1:80          SYN_SENT    ",
+        " => tcp_write_timer",
+        "5        1      [2001:db8::1]:22     R> [2001:db8::1]:7      SYN_RECV    ",
+    ]
+    assert column("stack", trace, "tcpretrans", "-s") == [["tcp_write_timer"], []]

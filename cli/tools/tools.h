@@ -38,8 +38,9 @@ int run_tool(const struct command *command, int argc, char **argv);
 /* manual.c: @form is NULL for a terminal, "man" or "markdown". False if it is none of them. */
 bool print_manual(FILE *to, const struct tool_command *tool, const char *form);
 
-extern const struct tool_command killsnoop_tool;
-extern const struct tool_command cachestat_tool, funccount_tool, funcgraph_tool, funcslower_tool,
-    functrace_tool, kprobe_tool, perf_stat_hist_tool, reset_ftrace_tool, tpoint_tool, uprobe_tool;
+extern const struct tool_command bitesize_tool, cachestat_tool, execsnoop_tool, funccount_tool,
+    funcgraph_tool, funcslower_tool, functrace_tool, iolatency_tool, iosnoop_tool, killsnoop_tool,
+    kprobe_tool, opensnoop_tool, perf_stat_hist_tool, reset_ftrace_tool, syscount_tool,
+    tcpretrans_tool, tpoint_tool, uprobe_tool;
 
 #endif

@@ -43,6 +43,9 @@ struct tm_session_opts {
 	/** As in struct tm_open_opts. It cancels a wait, a stream, or the writing of the output. */
 	int (*progress)(void *context, uint64_t done, uint64_t total);
 	void *progress_context;
+	/** Gets each record's payload, on any thread, and may change it before it is kept or read. */
+	void (*censor)(void *context, void *payload, size_t size);
+	void *censor_context;
 };
 
 /** Every option is checked before tracefs is touched. */

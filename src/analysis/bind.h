@@ -49,4 +49,18 @@ static inline struct tm_span tm_bound_text(const struct tm_bound *bound, int ind
 	return text.ptr ? text : (struct tm_span){"", 0};
 }
 
+/* A string that a probe was to fetch. Its pointer is NULL if @field is, or if the fetch failed. */
+static inline struct tm_span tm_bound_fetched(const struct tm_field *field,
+                                              const struct tm_record *record)
+{
+	struct tm_span text =
+	    field ? tm_field_bytes(field, record->data, record->size) : (struct tm_span){0};
+	size_t len = text.len ? strnlen(text.ptr, text.len) : 0;
+
+	/* Most kernels store nothing then, not even a NUL. */
+	if (!text.len || (len == strlen("(fault)") && !memcmp(text.ptr, "(fault)", len)))
+		return (struct tm_span){0};
+	return (struct tm_span){text.ptr, len};
+}
+
 #endif

@@ -74,6 +74,7 @@ static int parse_options(struct tm_session *session, struct tm_recorder_opts *re
 	*ret = (struct tm_recorder_opts){.delay = DEFAULT_DELAY,
 	                                 .has_min_free = opts->min_free,
 	                                 .date = opts->date,
+	                                 .censor = {opts->censor, opts->censor_context},
 	                                 .spools = !opts->stream_only,
 	                                 .guards = !opts->control};
 	TM_TRY(parse_time(opts->duration, "--duration", &ret->duration, err));

@@ -23,6 +23,7 @@ static int init(struct tm_tool *tool, struct tm_error *err)
 	if (opts->save && !strcmp(opts->save, opts->output))
 		return tm_fail(err, TM_ERR_USAGE, "the trace cannot be saved where the rows go");
 	tool->events = kind->events;
+	tool->names_threads = kind->names_threads;
 	tool->buffer.size = sizeof(tool->buffer);
 	TM_TRY(tm_tool_take_settings(tool, err));
 	if (tool->interval && tool->interval < MIN_INTERVAL)
@@ -92,6 +93,13 @@ static const char *time_text(struct tm_tool *tool, int64_t ns)
 	return ns ? tm_arena_printf(&tool->arena, "%" PRId64 "ns", ns) : NULL;
 }
 
+static void censor(void *context, void *payload, size_t size)
+{
+	const struct tm_tool *tool = context;
+
+	tool->kind->censor(tool, payload, size);
+}
+
 int tm_tool_session(struct tm_tool *tool, struct tm_session **ret, struct tm_error *err)
 {
 	const struct tm_tool_opts *opts = &tool->opts;
@@ -105,6 +113,8 @@ int tm_tool_session(struct tm_tool *tool, struct tm_session **ret, struct tm_err
 	    .command_to_stderr = opts->json,
 	    .duration = time_text(tool, tool->duration),
 	    .tick = time_text(tool, tool->kind->pause ? TICK : TM_MIN(tool->interval, TICK)),
+	    .censor = tool->kind->censor ? censor : NULL,
+	    .censor_context = tool,
 	    .progress = opts->progress,
 	    .progress_context = opts->context};
 
@@ -131,25 +141,43 @@ static int note_times(struct tm_tool *tool, struct tm_error *err)
 	return note(tool, TM_NOTE_TOOL_TIMES, &text, err);
 }
 
+/* In a container our number is not the kernel's, and only our name is left to go by. */
+static int describe_others(struct tm_tool *tool, struct tm_error *err)
+{
+	char name[TM_COMM_SIZE] = "";
+
+	pthread_getname_np(pthread_self(), name, sizeof(name));
+	tool->others = tool->own_pid
+	                   ? tm_arena_printf(&tool->arena, " if common_pid != %d", (int)gettid())
+	                   : tm_arena_printf(&tool->arena, " if COMM != \"%s\"", name);
+	return tool->others ? 0 : tm_fail_memory(err);
+}
+
 static int set_up(struct tm_tool *tool, struct tm_error *err)
 {
-	struct tm_buf threads = {0};
-
 	tool->control = tm_session_control(tool->session);
 	tool->own_pid = tm_machine_shares_pids() ? getpid() : 0;
+	TM_TRY(describe_others(tool, err));
 	if (tool->kind->prepare)
 		TM_TRY(tool->kind->prepare(tool, err));
 	TM_TRY(tm_session_buffer(tool->session, NULL, false, &tool->buffer, &tool->instance, err));
 	if (tool->kind->set_up)
 		TM_TRY(tool->kind->set_up(tool, err));
 	TM_TRY(tm_session_note(tool->session, TM_NOTE_TOOL, tool->kind->name, err));
-	if (!tool->kind->names_threads || !tm_tool_kernel_has(tool, "task:task_rename"))
+	if (!tool->names_threads || !tm_tool_kernel_has(tool, "task:task_rename"))
 		return 0;
 	TM_TRY(tm_tool_enable(tool, err, "task:task_newtask"));
 	TM_TRY(tm_tool_enable(tool, err, "task:task_rename"));
-	TM_TRY(tm_tool_enable(tool, err, "sched:sched_process_free"));
+	return tm_tool_enable(tool, err, "sched:sched_process_free");
+}
+
+/* Once tracing is on, so that no birth or rename falls between the two. */
+static int note_threads(struct tm_tool *tool, struct tm_error *err)
+{
+	struct tm_buf threads = {0};
+
 	/* In a container, /proc has other numbers than the kernel's events. */
-	if (tm_machine_shares_pids())
+	if (tool->own_pid)
 		tm_threads_survey(&threads);
 	return note(tool, TM_NOTE_THREADS, &threads, err);
 }
@@ -159,6 +187,8 @@ static int stream(struct tm_tool *tool, struct tm_error *err)
 	int64_t started = tm_now(CLOCK_REALTIME), offset;
 	struct tm_trace *trace;
 
+	if (tool->names_threads)
+		TM_TRY(note_threads(tool, err));
 	TM_TRY(tm_session_stream(tool->session, &trace, err));
 	if (tm_source_wall_offset(trace->set->sources[0], &offset))
 		tm_tool_set_origin(tool, started - offset);

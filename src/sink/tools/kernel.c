@@ -21,20 +21,24 @@ bool tm_tool_kernel_has(struct tm_tool *tool, const char *pattern)
 	return found;
 }
 
-static int enable(struct tm_tool *tool, bool is_probe, const char *fmt, va_list args,
+/* With a @probe_filter the text defines a probe. */
+static int enable(struct tm_tool *tool, const char *probe_filter, const char *fmt, va_list args,
                   struct tm_error *err)
 {
-	struct tm_probe *probe = NULL;
+	struct tm_probe *probe;
 	char *text;
 
 	if (vasprintf(&text, fmt, args) < 0)
 		return tm_fail_memory(err);
-	int rc = is_probe ? tm_probe_create(tool->control, text, &probe, err) : 0;
+	int rc = probe_filter ? tm_probe_create(tool->control, text, &probe, err)
+	                      : tm_instance_enable(tool->instance, text, err);
 
-	if (!rc)
-		rc = tm_instance_enable(tool->instance, probe ? tm_probe_event(probe) : text, err);
 	free(text);
-	return rc;
+	if (rc || !probe_filter)
+		return rc;
+	const char *event = tm_arena_printf(&tool->arena, "%s%s", tm_probe_event(probe), probe_filter);
+
+	return event ? tm_instance_enable(tool->instance, event, err) : tm_fail_memory(err);
 }
 
 int tm_tool_enable(struct tm_tool *tool, struct tm_error *err, const char *fmt, ...)
@@ -42,7 +46,7 @@ int tm_tool_enable(struct tm_tool *tool, struct tm_error *err, const char *fmt, 
 	va_list args;
 
 	va_start(args, fmt);
-	int rc = enable(tool, false, fmt, args, err);
+	int rc = enable(tool, NULL, fmt, args, err);
 
 	va_end(args);
 	return rc;
@@ -53,7 +57,18 @@ int tm_tool_probe(struct tm_tool *tool, struct tm_error *err, const char *fmt, .
 	va_list args;
 
 	va_start(args, fmt);
-	int rc = enable(tool, true, fmt, args, err);
+	int rc = enable(tool, "", fmt, args, err);
+
+	va_end(args);
+	return rc;
+}
+
+int tm_tool_probe_others(struct tm_tool *tool, struct tm_error *err, const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	int rc = enable(tool, tool->others, fmt, args, err);
 
 	va_end(args);
 	return rc;

@@ -250,8 +250,8 @@ static void narrow(struct tm_tool *tool)
 
 static int follow(struct tm_tool *tool, struct tm_error *err)
 {
-	struct tm_stream_opts opts = {.wants = TM_WANT_GAPS |
-	                                       (tool->kind->names_threads ? TM_WANT_NAMES : 0)};
+	struct tm_stream_opts opts = {.wants =
+	                                  TM_WANT_GAPS | (tool->names_threads ? TM_WANT_NAMES : 0)};
 	struct tm_stream *stream;
 
 	narrow(tool);
@@ -273,7 +273,7 @@ int tm_tool_consume(struct tm_tool *tool, const struct tm_trace *trace, struct t
 	TM_TRY(tm_trace_copy(trace, &tool->trace, err));
 	TM_TRY(tm_bind(trace->set, tool->events ? tool->events : nothing, &tool->arena, &tool->bound,
 	               err));
-	if (kind->names_threads)
+	if (tool->names_threads)
 		TM_TRY(tm_threads_init(&tool->threads, trace->set, &tool->arena, err));
 	read_notes(tool);
 	if (kind->start)

@@ -43,7 +43,7 @@ static void survey_thread(int folder, const char *tgid, const char *tid, struct 
 	char text[NAME_MAX + 8];
 
 	snprintf(text, sizeof(text), "%s/stat", tid);
-	int fd = openat(folder, text, O_RDONLY | O_CLOEXEC);
+	int fd = folder < 0 ? -1 : openat(folder, text, O_RDONLY | O_CLOEXEC);
 
 	if (fd < 0)
 		return;
@@ -142,7 +142,8 @@ void tm_threads_step(struct tm_threads *threads, const struct tm_record *record)
 	int32_t pid = bound->fields[PID] ? (int32_t)tm_bound_int(bound, PID, record) : record->pid;
 
 	if (bound->role == END) {
-		tm_keyed_remove(&threads->living, (uint32_t)pid, sizeof(struct entry));
+		if (!threads->keeps_dead)
+			tm_keyed_remove(&threads->living, (uint32_t)pid, sizeof(struct entry));
 		return;
 	}
 	struct tm_thread maker = tm_threads_get(threads, record->pid);

@@ -26,6 +26,7 @@ struct tm_threads {
 	uint32_t era;     /* raise it after lost events: the names from before no longer count */
 	bool knows_names; /* the trace has all renames */
 	bool sees_births;
+	bool keeps_dead; /* for the caller to set */
 };
 
 /* Append the text of the note, from /proc. */

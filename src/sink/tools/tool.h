@@ -56,6 +56,8 @@ struct tm_tool_kind {
 	int (*prepare)(struct tm_tool *tool, struct tm_error *err);
 	/* Live: enable events, probes and triggers in `instance`. */
 	int (*set_up)(struct tm_tool *tool, struct tm_error *err);
+	/* Live, on any thread: change a record's payload before anything reads or keeps it. */
+	void (*censor)(const struct tm_tool *tool, uint8_t *payload, size_t size);
 	/* `trace` is there: fail with tm_tool_lacks(), or print the banner and the heading. */
 	int (*start)(struct tm_tool *tool, struct tm_error *err);
 	/* In place of the hooks from here to `report`: read `trace`, and write to `opts.output`. */
@@ -81,6 +83,7 @@ struct tm_tool {
 	int64_t duration, interval; /* nanoseconds, or 0 */
 	int64_t count;              /* end after this many intervals */
 	const struct tm_wanted *events;
+	bool names_threads;             /* at first as in its kind */
 	const char *record_flags;       /* of `tracemill record`, for a file that this tool can read */
 	struct tm_instance_opts buffer; /* of a live run */
 	/* In place of tracing, as for a list. It opens a control if it needs one. */
@@ -92,7 +95,8 @@ struct tm_tool {
 	struct tm_control *control;
 	struct tm_instance *instance;
 	struct tm_session *session;
-	int32_t own_pid; /* as the kernel's events have it; 0 if that is unknown */
+	const char *others; /* " if ...": a filter that leaves out the events of this thread */
+	int32_t own_pid;    /* as the kernel's events have it; 0 if that is unknown */
 	/* From `start` on. */
 	struct tm_trace *trace;              /* a copy, which `start` may narrow */
 	const struct tm_bound *const *bound; /* by format */
@@ -100,13 +104,13 @@ struct tm_tool {
 	bool ending;                         /* that report is the last */
 	struct tm_span saved_samples; /* those still to come; the pointer is NULL if it has none */
 	struct tm_buf out;            /* text to be written; see rows.h */
+	struct tm_threads threads;    /* under `names_threads` */
 	bool out_of_memory;           /* for a hook that cannot return a failure */
 	struct tm_arena arena;
 
 	/* The rest is private. */
 	struct tm_output output;
 	struct tm_progress progress;
-	struct tm_threads threads;
 	struct tm_gaps gaps;
 	const struct tm_intern *names;
 	struct tm_buf samples, scratch;
@@ -154,6 +158,9 @@ TM_PRINTF(3, 4)
 int tm_tool_enable(struct tm_tool *tool, struct tm_error *err, const char *fmt, ...);
 /* Create a probe, and enable it. */
 TM_PRINTF(3, 4) int tm_tool_probe(struct tm_tool *tool, struct tm_error *err, const char *fmt, ...);
+/* The same, with the filter `others`. */
+TM_PRINTF(3, 4)
+int tm_tool_probe_others(struct tm_tool *tool, struct tm_error *err, const char *fmt, ...);
 /* Whether TRACEMILL_WITHOUT lists @feature, so that the tool is to act as on a kernel without. */
 bool tm_tool_forgoes(const char *feature);
 

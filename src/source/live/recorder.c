@@ -53,6 +53,7 @@ int tm_recorder_add(struct tm_recorder *recorder, struct tm_instance *instance, 
 {
 	struct tm_tapped tapped = {.instance = instance,
 	                           .buffer.name = tm_arena_printf(&recorder->arena, "%s", name),
+	                           .censor = recorder->opts.censor,
 	                           .guard = -1};
 	size_t count = tm_recorder_buffers(recorder);
 

@@ -22,6 +22,7 @@ struct tm_recorder_opts {
 	const char *output;      /* that the spool goes beside; NULL: $TMPDIR */
 	unsigned output_percent; /* the room that writing the output will take, per byte of pages */
 	const char *snapshot_on;
+	struct tm_censor censor;
 };
 
 struct tm_recorder {

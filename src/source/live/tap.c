@@ -67,8 +67,9 @@ int64_t tm_page_lost(const struct tm_ring *ring, const uint8_t *page)
 	return (int64_t)tm_load(page + end, ring->abi.long_size, false, ring->abi.big_endian);
 }
 
-int tm_pump_repack(struct tm_pump *pump, const struct tm_tapped *of, const uint8_t *page,
-                   int64_t start, int64_t lost, struct tm_error *err)
+/* Replace the records of the pump's block by those of @page. */
+static int walk(struct tm_pump *pump, const struct tm_tapped *of, const uint8_t *page,
+                struct tm_error *err)
 {
 	/* All events are alike here. */
 	static const uint16_t unknown[TM_MAX_EVENT_IDS];
@@ -76,13 +77,33 @@ int tm_pump_repack(struct tm_pump *pump, const struct tm_tapped *of, const uint8
 	struct tm_page_fault fault;
 
 	pump->block.records.len = 0;
-	pump->builder.ring = of->ring;
 	int rc =
 	    tm_page_walk(&of->ring, &no_formats, page, of->ring.page_size, false, &pump->block, &fault);
 
 	if (rc)
 		return rc == TM_ERR_MEMORY ? tm_fail_memory(err)
 		                           : tm_fail(err, rc, "a page from the kernel: %s", fault.cause);
+	return 0;
+}
+
+static int censor(struct tm_pump *pump, const struct tm_tapped *of, struct tm_error *err)
+{
+	for (size_t at = 0; at < pump->pages.len; at += of->ring.page_size) {
+		TM_TRY(walk(pump, of, (const uint8_t *)pump->pages.data + at, err));
+		const struct tm_record *records = pump->block.records.data;
+
+		for (size_t i = 0; i < tm_block_size(&pump->block); i++)
+			if (records[i].format != TM_FORMAT_GAP)
+				of->censor.change(of->censor.context, (void *)records[i].data, records[i].size);
+	}
+	return 0;
+}
+
+int tm_pump_repack(struct tm_pump *pump, const struct tm_tapped *of, const uint8_t *page,
+                   int64_t start, int64_t lost, struct tm_error *err)
+{
+	pump->builder.ring = of->ring;
+	TM_TRY(walk(pump, of, page, err));
 	for (size_t i = 0; i < tm_block_size(&pump->block); i++) {
 		const struct tm_record *record = (const struct tm_record *)pump->block.records.data + i;
 
@@ -194,6 +215,8 @@ static int fetch(struct tm_tap *tap, struct tm_pump *pump, bool full, struct tm_
 		return tm_fail(err, TM_ERR_UNSUPPORTED, "the size of the kernel's pages has changed");
 	pump->pages.len = (size_t)got;
 	tap->mid_page = !full;
+	if (tap->of->censor.change)
+		TM_TRY(censor(pump, tap->of, err));
 	return count_losses(tap, pump, err);
 }
 

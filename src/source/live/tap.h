@@ -6,11 +6,18 @@
 #include "event/page_builder.h"
 #include "source/ring/page.h"
 
+/* As in struct tm_session_opts. */
+struct tm_censor {
+	void (*change)(void *context, void *payload, size_t size);
+	void *context;
+};
+
 /* An instance that is being recorded. */
 struct tm_tapped {
 	struct tm_instance *instance;
 	struct tm_buffer buffer;
 	struct tm_ring ring;
+	struct tm_censor censor;
 	uint64_t size;    /* of one CPU's ring */
 	unsigned percent; /* how full that gets before a reader is woken */
 	int guard; /* its free_buffer, or -1: if we are killed, the kernel stops and shrinks it */

@@ -1,0 +1,349 @@
+#include "analysis/requests.h"
+
+#include "base/hash.h"
+
+/* No machine has this many under way; a trace without completions would. */
+#define MAX_NODES (1 << 18)
+#define MAX_UNDER_ONE_KEY 1024
+#define NO_SECTOR UINT64_MAX
+
+enum field {
+	DEV,
+	SECTOR,
+	SECTORS,
+	TYPE,
+	COMM,
+	ERROR,
+	OLD_ERROR
+};
+
+#define FIELDS {"dev", "sector", "nr_sector", "rwbs", "comm", "error", "errors"}
+
+const struct tm_wanted tm_request_events[] = {
+    {"block", "block_rq_issue", TM_REQUEST_ISSUE, FIELDS},
+    {"block", "block_rq_complete", TM_REQUEST_COMPLETE, FIELDS},
+    {"block", "block_rq_requeue", TM_REQUEST_REQUEUE, FIELDS},
+    {"block", "block_getrq", TM_REQUEST_GET, FIELDS},
+    {"block", "block_rq_merge", TM_REQUEST_MERGE, FIELDS},
+    {"block", "block_bio_frontmerge", TM_REQUEST_FRONT_MERGE, FIELDS},
+    {"block", "block_rq_insert", TM_REQUEST_INSERT, FIELDS},
+    {0},
+};
+
+struct key {
+	uint64_t sector; /* the first that has not completed */
+	uint32_t dev;
+	char operation;
+	bool in_flight; /* otherwise it waits to be issued */
+};
+
+/* Nodes are numbered from 1. Those whose keys have one hash form a list, the oldest first. */
+struct node {
+	struct key key;
+	uint32_t next, sectors_left;
+	bool inserted, was_issued;
+	struct tm_request request;
+};
+
+/* What a record says. */
+struct step {
+	const struct tm_record *record;
+	const struct tm_bound *bound;
+	struct key key;
+	uint32_t sectors;
+};
+
+static inline struct node *node_at(const struct tm_requests *requests, uint32_t number)
+{
+	return (struct node *)requests->nodes.data + (number - 1);
+}
+
+static inline uint64_t hash_of(struct key key)
+{
+	return key.sector ^
+	       tm_hash_int((uint64_t)key.dev << 16 | (uint8_t)key.operation << 1 | key.in_flight);
+}
+
+static inline bool same(struct key a, struct key b)
+{
+	return a.sector == b.sector && a.dev == b.dev && a.operation == b.operation &&
+	       a.in_flight == b.in_flight;
+}
+
+static void detach(struct tm_requests *requests, uint32_t number)
+{
+	const struct node *node = node_at(requests, number);
+	uint64_t hash = hash_of(node->key);
+	uint32_t first = tm_map_remove(&requests->firsts, hash, 0), *link = &first;
+
+	while (*link && *link != number)
+		link = &node_at(requests, *link)->next;
+	*link = node->next;
+	if (first)
+		tm_map_set(&requests->firsts, hash, first);
+	requests->in_flight -= node->key.in_flight;
+}
+
+static void drop(struct tm_requests *requests, uint32_t number)
+{
+	detach(requests, number);
+	node_at(requests, number)->next = requests->spare;
+	requests->spare = number;
+}
+
+static void attach(struct tm_requests *requests, uint32_t number, struct key key)
+{
+	uint64_t hash = hash_of(key);
+	uint32_t first = tm_map_get(&requests->firsts, hash, 0), last = first, length = 1;
+	struct node *node = node_at(requests, number);
+
+	node->key = key;
+	node->next = 0;
+	requests->in_flight += key.in_flight;
+	if (!first) {
+		tm_map_set(&requests->firsts, hash, number);
+		return;
+	}
+	for (; node_at(requests, last)->next; length++)
+		last = node_at(requests, last)->next;
+	node_at(requests, last)->next = number;
+	if (length == MAX_UNDER_ONE_KEY)
+		drop(requests, first);
+}
+
+/* The next under @key after @number, or with 0 the first. 0 if there is none. */
+static inline uint32_t next_of(const struct tm_requests *requests, struct key key, uint32_t number)
+{
+	number =
+	    number ? node_at(requests, number)->next : tm_map_get(&requests->firsts, hash_of(key), 0);
+	while (number && !same(node_at(requests, number)->key, key))
+		number = node_at(requests, number)->next;
+	return number;
+}
+
+static void copy_text(char *to, size_t size, struct tm_span text)
+{
+	size_t len = TM_MIN(text.len, size - 1);
+
+	memcpy(to, text.ptr, len);
+	to[len] = '\0';
+}
+
+/* One that is not attached yet, or 0 if memory ran out. */
+static uint32_t create(struct tm_requests *requests, const struct step *step)
+{
+	if (!requests->spare && TM_BUF_COUNT(&requests->nodes, struct node) == MAX_NODES)
+		tm_requests_forget(requests);
+	uint32_t number = requests->spare;
+
+	if (number)
+		requests->spare = node_at(requests, number)->next;
+	else if (tm_buf_extend(&requests->nodes, sizeof(struct node)))
+		number = TM_BUF_COUNT(&requests->nodes, struct node);
+	else
+		return 0;
+	struct node *node = node_at(requests, number);
+
+	*node = (struct node){
+	    .request = {.queued = step->record->ts, .dev = step->key.dev, .pid = step->record->pid}};
+	copy_text(node->request.comm, sizeof(node->request.comm),
+	          tm_bound_text(step->bound, COMM, step->record));
+	return number;
+}
+
+static struct node *start_waiting(struct tm_requests *requests, const struct step *step)
+{
+	/* Without merges in view, one that waits here has more likely been merged away than not. */
+	uint32_t stale = requests->sees_merges ? 0 : next_of(requests, step->key, 0);
+
+	if (stale)
+		drop(requests, stale);
+	uint32_t number = create(requests, step);
+
+	if (!number)
+		return NULL;
+	attach(requests, number, step->key);
+	return node_at(requests, number);
+}
+
+static void insert(struct tm_requests *requests, const struct step *step)
+{
+	uint32_t number = next_of(requests, step->key, 0), again = 0;
+
+	for (; number && node_at(requests, number)->inserted;
+	     number = next_of(requests, step->key, number))
+		again = node_at(requests, number)->was_issued ? number : again;
+	/* A requeued one is inserted once more, and its wait still counts from the first time. */
+	if (again)
+		return;
+	struct node *node = number ? node_at(requests, number) : start_waiting(requests, step);
+
+	if (node) {
+		node->inserted = true;
+		node->request.queued = step->record->ts;
+	}
+}
+
+static enum tm_request_step issue(struct tm_requests *requests, const struct step *step)
+{
+	uint32_t number = next_of(requests, step->key, 0);
+	struct key key = step->key;
+
+	if (number)
+		detach(requests, number);
+	else if (!(number = create(requests, step)))
+		return TM_STEP_NONE;
+	struct node *node = node_at(requests, number);
+	bool again = node->was_issued;
+
+	node->inserted = node->was_issued = true;
+	node->sectors_left = step->sectors;
+	node->request.issued = step->record->ts;
+	if (!again) {
+		node->request.sector = key.sector == NO_SECTOR ? 0 : key.sector;
+		node->request.sectors = step->sectors;
+	}
+	requests->result = node->request;
+	key.in_flight = true;
+	attach(requests, number, key);
+	return again ? TM_STEP_NONE : TM_STEP_ISSUED;
+}
+
+/* A driver gives back the one that it was just handed, so the newest. */
+static void requeue(struct tm_requests *requests, const struct step *step)
+{
+	struct key key = step->key;
+	uint32_t newest = 0;
+
+	key.in_flight = true;
+	for (uint32_t number = 0; (number = next_of(requests, key, number));)
+		newest = number;
+	if (newest) {
+		detach(requests, newest);
+		attach(requests, newest, step->key);
+	}
+}
+
+static void merge(struct tm_requests *requests, const struct step *step, bool in_front)
+{
+	struct key key = step->key;
+
+	key.sector += in_front ? step->sectors : 0;
+	uint32_t number = next_of(requests, key, 0);
+
+	if (number && in_front) {
+		detach(requests, number);
+		attach(requests, number, step->key);
+	} else if (number) {
+		drop(requests, number);
+	}
+}
+
+/* The oldest that this would end, or else the oldest that it is a part of. */
+static uint32_t completed_by(const struct tm_requests *requests, struct key key, uint32_t sectors)
+{
+	uint32_t larger = 0;
+
+	for (uint32_t number = 0; (number = next_of(requests, key, number));) {
+		uint32_t left = node_at(requests, number)->sectors_left;
+
+		if (left == sectors || key.sector == NO_SECTOR)
+			return number;
+		if (left > sectors && !larger)
+			larger = number;
+	}
+	return larger;
+}
+
+static enum tm_request_step complete(struct tm_requests *requests, const struct step *step)
+{
+	struct key key = step->key;
+
+	key.in_flight = true;
+	uint32_t number = completed_by(requests, key, step->sectors);
+
+	/* A write that needed a flush completes once more, with no length, when that is done. */
+	if (!number || (!step->sectors && key.sector != NO_SECTOR)) {
+		requests->orphans += step->sectors || key.operation == 'F';
+		return TM_STEP_NONE;
+	}
+	struct node *node = node_at(requests, number);
+
+	if (!node->request.error)
+		node->request.error = (int32_t)(tm_bound_int(step->bound, ERROR, step->record) |
+		                                tm_bound_int(step->bound, OLD_ERROR, step->record));
+	if (key.sector != NO_SECTOR && node->sectors_left > step->sectors) {
+		detach(requests, number);
+		node->sectors_left -= step->sectors;
+		key.sector += step->sectors;
+		attach(requests, number, key);
+		return TM_STEP_NONE;
+	}
+	requests->result = node->request;
+	copy_text(requests->result.type, sizeof(requests->result.type),
+	          tm_bound_text(step->bound, TYPE, step->record));
+	drop(requests, number);
+	return TM_STEP_DONE;
+}
+
+/* An F before the operation asks for a flush first, and is gone by the time of the issue. */
+static char operation_of(struct tm_span type)
+{
+	if (type.len > 1 && *type.ptr == 'F' && strchr("WRDFN", type.ptr[1]))
+		return type.ptr[1];
+	return type.len ? *type.ptr : 'N';
+}
+
+static struct step read_step(const struct tm_record *record, const struct tm_bound *bound)
+{
+	struct step step = {record,
+	                    bound,
+	                    {(uint64_t)tm_bound_int(bound, SECTOR, record),
+	                     (uint32_t)tm_bound_int(bound, DEV, record),
+	                     operation_of(tm_bound_text(bound, TYPE, record)), false},
+	                    (uint32_t)tm_bound_int(bound, SECTORS, record)};
+	bool narrow = bound->fields[SECTOR] && bound->fields[SECTOR]->width == 4;
+
+	/* One without a sector is issued at 0, and may complete at -1. */
+	if (step.key.operation == 'F' || (!step.key.sector && !step.sectors) ||
+	    (narrow && step.key.sector == UINT32_MAX))
+		step.key.sector = NO_SECTOR;
+	return step;
+}
+
+enum tm_request_step tm_requests_step(struct tm_requests *requests, const struct tm_record *record,
+                                      const struct tm_bound *bound)
+{
+	struct step step = read_step(record, bound);
+
+	if (tm_requests_failed(requests))
+		return TM_STEP_NONE;
+	switch (bound->role) {
+	case TM_REQUEST_ISSUE:
+		return issue(requests, &step);
+	case TM_REQUEST_COMPLETE:
+		return complete(requests, &step);
+	case TM_REQUEST_REQUEUE:
+		requeue(requests, &step);
+		break;
+	case TM_REQUEST_GET:
+		/* An empty one only asks for a flush, and is never issued itself. */
+		if (step.sectors)
+			start_waiting(requests, &step);
+		break;
+	case TM_REQUEST_INSERT:
+		insert(requests, &step);
+		break;
+	default:
+		merge(requests, &step, bound->role == TM_REQUEST_FRONT_MERGE);
+	}
+	return TM_STEP_NONE;
+}
+
+void tm_requests_forget(struct tm_requests *requests)
+{
+	tm_map_free(&requests->firsts);
+	tm_buf_free(&requests->nodes);
+	requests->spare = 0;
+	requests->in_flight = 0;
+}

@@ -1,0 +1,65 @@
+/*
+ * Follows block requests from their allocation to their completion. The events name no request, so
+ * they are matched by disk, sector and operation; among several such, the oldest goes first.
+ */
+#ifndef TM_ANALYSIS_REQUESTS_H
+#define TM_ANALYSIS_REQUESTS_H
+
+#include "analysis/bind.h"
+
+#define TM_SECTOR_SIZE 512
+#define TM_MINOR_BITS 20
+
+/* The roles of tm_request_events, which lists them in this order. Only the first two are needed. */
+enum tm_request_event {
+	TM_REQUEST_ISSUE,
+	TM_REQUEST_COMPLETE,
+	TM_REQUEST_REQUEUE,
+	TM_REQUEST_GET,
+	TM_REQUEST_MERGE,
+	TM_REQUEST_FRONT_MERGE,
+	TM_REQUEST_INSERT,
+};
+
+extern const struct tm_wanted tm_request_events[];
+
+struct tm_request {
+	int64_t queued;  /* its first insertion; if it had none, its allocation or first issue */
+	int64_t issued;  /* the last time, if it was requeued */
+	uint64_t sector; /* 0 if it has none, as a flush */
+	uint32_t sectors, dev;
+	int32_t pid; /* who allocated it, or else who was first seen with it */
+	int32_t error;
+	char comm[16], type[12]; /* `type` is `rwbs`, at its completion */
+};
+
+/* Set `sees_merges` if the trace has TM_REQUEST_MERGE, and zero the rest. */
+struct tm_requests {
+	bool sees_merges;
+	uint64_t orphans; /* completions of requests that were not seen */
+	size_t in_flight;
+
+	struct tm_map firsts; /* by the hash of a key */
+	struct tm_buf nodes;
+	uint32_t spare;
+	struct tm_request result;
+};
+
+enum tm_request_step {
+	TM_STEP_NONE,
+	TM_STEP_ISSUED, /* for the first time */
+	TM_STEP_DONE,   /* its last part has completed */
+};
+
+/* Takes a record of tm_request_events. Unless nothing came of it, `result` is the request. */
+enum tm_request_step tm_requests_step(struct tm_requests *requests, const struct tm_record *record,
+                                      const struct tm_bound *bound);
+/* Drops all that is under way: at a loss, and to free it. */
+void tm_requests_forget(struct tm_requests *requests);
+
+static inline bool tm_requests_failed(const struct tm_requests *requests)
+{
+	return requests->firsts.failed || requests->nodes.failed;
+}
+
+#endif

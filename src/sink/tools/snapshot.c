@@ -1,0 +1,68 @@
+/* A row is its tag, its count, and for each key its value, the length of its name, and its name. */
+#include "sink/tools/snapshot.h"
+
+#include <inttypes.h>
+
+#include "base/span.h"
+
+bool tm_snapshot_trigger(struct tm_tool *tool, const char *event, const char *keys, unsigned size,
+                         const char *filter, struct tm_trigger **ret)
+{
+	const char *text = tm_arena_printf(&tool->arena, "hist:keys=%s:size=%u%s", keys, size, filter);
+
+	return text && !tm_tool_forgoes("hist") &&
+	       !tm_trigger_create(tool->instance, event, text, ret, NULL);
+}
+
+static void add_row(const struct tm_table *table, size_t row, unsigned tag, struct tm_buf *text)
+{
+	size_t last = tm_table_width(table) - 1, keys = 0;
+
+	tm_buf_printf(text, "%u %" PRIu64, tag,
+	              ((const uint64_t *)tm_table_column(table, last).values)[row]);
+	for (size_t i = 0; keys < TM_SNAPSHOT_KEYS; keys++) {
+		uint64_t key = i < last ? ((const uint64_t *)tm_table_column(table, i++).values)[row] : 0;
+		struct tm_column next = tm_table_column(table, i);
+		struct tm_span name = {"", 0};
+
+		if (next.type == TM_STRING) {
+			const uint64_t *edges = next.offsets + ((const uint32_t *)next.values)[row];
+
+			name = (struct tm_span){next.text + edges[0], (size_t)(edges[1] - edges[0])};
+			i++;
+		}
+		tm_buf_printf(text, " %" PRIu64 " %zu ", key, name.len);
+		tm_buf_add(text, name.ptr, name.len);
+	}
+	tm_buf_add_char(text, '\n');
+}
+
+int tm_snapshot_take(struct tm_trigger *trigger, unsigned tag, struct tm_buf *text,
+                     struct tm_error *err)
+{
+	struct tm_table *table;
+
+	TM_TRY(tm_trigger_table(trigger, &table, err));
+	tm_buf_add_char(text, '\n');
+	for (size_t row = 0; row < tm_table_rows(table); row++)
+		add_row(table, row, tag, text);
+	tm_table_free(table);
+	return 0;
+}
+
+bool tm_snapshot_next(struct tm_span *text, struct tm_snapshot_row *ret)
+{
+	uint64_t len;
+
+	*text = tm_span_after(*text, (size_t)(tm_span_trim(*text).ptr - text->ptr));
+	if (!tm_span_number(text, 10, &ret->tag) || !tm_span_number(text, 10, &ret->count))
+		return false;
+	for (size_t i = 0; i < TM_SNAPSHOT_KEYS; i++) {
+		if (!tm_span_number(text, 10, &ret->keys[i]) || !tm_span_number(text, 10, &len) ||
+		    !tm_span_skip(text, " ") || len > text->len)
+			return false;
+		ret->names[i] = (struct tm_span){text->ptr, (size_t)len};
+		*text = tm_span_after(*text, (size_t)len);
+	}
+	return true;
+}

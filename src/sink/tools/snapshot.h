@@ -1,0 +1,25 @@
+/* The rows of a histogram trigger as the text of a sample, and back. */
+#ifndef TM_SINK_TOOLS_SNAPSHOT_H
+#define TM_SINK_TOOLS_SNAPSHOT_H
+
+#include "sink/tools/tool.h"
+
+#define TM_SNAPSHOT_KEYS 2
+
+struct tm_snapshot_row {
+	uint64_t tag; /* tells the triggers of one sample apart */
+	uint64_t keys[TM_SNAPSHOT_KEYS], count;
+	struct tm_span names[TM_SNAPSHOT_KEYS]; /* of keys such as id.syscall; otherwise empty */
+};
+
+/* Put "hist:keys=@keys" on @event. False if the kernel cannot count so. @filter is "" or " if ...".
+ */
+bool tm_snapshot_trigger(struct tm_tool *tool, const char *event, const char *keys, unsigned size,
+                         const char *filter, struct tm_trigger **ret);
+/* Append all that it has counted so far. It adds at least a line break. */
+int tm_snapshot_take(struct tm_trigger *trigger, unsigned tag, struct tm_buf *text,
+                     struct tm_error *err);
+/* Cut the next row off @text. False after the last. */
+bool tm_snapshot_next(struct tm_span *text, struct tm_snapshot_row *ret);
+
+#endif
