@@ -94,4 +94,6 @@ def test_pip_install_runs_the_main_job(tmp_path):
     code = "import sys, tracemill; print(len(tracemill.open(sys.argv[1]).timeline()['common_ts']))"
     events = int(support.run(bin / "python", "-c", code, trace, **options).stdout)
     assert events == len(trace_cmd.report(trace))
+    code = "import sys, tracecruncher.ks_utils as k; print(k.size(k.open_file(sys.argv[1]).load()))"
+    assert int(support.run(bin / "python", "-c", code, trace, **options).stdout) == events
     assert list((tmp_path / "venv").rglob("tracemill/py.typed"))

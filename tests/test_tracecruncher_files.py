@@ -240,3 +240,13 @@ def test_a_session_holds_what_was_set(lossy, tmp_path):
     assert part["plugins"]["registered"] == [["sched_events", True]] and saved["ViewTop"] == 2
     assert saved["Markers"]["markB"] == {"isSet": True, "row": 4}
     assert saved["Model"]["range"] == [times[3], times[9]]
+
+
+def test_importing_the_live_half_opens_nothing():
+    code = """
+import sys, tracemill
+tracemill._core.open_control = tracemill._core.open_session = None
+sys.addaudithook(lambda event, args: "/sys/" in str(args[:1]) and print(event, args))
+import tracecruncher.ftracepy, tracecruncher.ft_utils
+"""
+    assert support.run_python(code).stdout == ""

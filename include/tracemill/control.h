@@ -172,6 +172,8 @@ struct tm_synthetic_opts {
 TM_API TM_MUST_CHECK int tm_synthetic_create(struct tm_instance *instance,
                                              const struct tm_synthetic_opts *opts,
                                              struct tm_probe **ret, struct tm_error *err);
+/** The trigger that it was given on its start event, or its end. Empty for any other probe. */
+TM_API const char *tm_synthetic_trigger(const struct tm_probe *probe, bool end);
 
 /**
  * Put an owned trigger, such as "stacktrace if prev_state == 2" or "hist:keys=common_pid", on each

@@ -25,7 +25,8 @@ struct handle_type {
 
 extern const struct handle_type trace_handle, table_handle;
 extern PyMethodDef trace_methods[], read_methods[], session_methods[], table_methods[];
-extern PyMethodDef registry_methods[], decoder_methods[], entries_methods[];
+extern PyMethodDef registry_methods[], decoder_methods[], entries_methods[], control_methods[],
+    record_methods[];
 extern PyType_Spec buffer_spec;
 
 /* Takes @handle over, whatever the result. @keep, which may be NULL, stays alive with it. */
@@ -48,6 +49,7 @@ int as_strings(PyObject *object, void *strings);
 int check_signals(void *context, uint64_t done, uint64_t total);
 /* Raise the exception for @err, and return NULL. */
 PyObject *raise_error(PyObject *module, const struct tm_error *err);
+PyObject *none_or_error(PyObject *module, int rc, const struct tm_error *err);
 
 /* Run a call of the library without the interpreter's lock. */
 #define WITHOUT_GIL(statement) \

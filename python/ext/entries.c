@@ -1,4 +1,4 @@
-/* KernelShark's view of a buffer, and the formats of a trace. */
+/* KernelShark's view of a buffer. */
 #include "core.h"
 
 static void close_entries(void *entries)
@@ -108,35 +108,10 @@ static PyObject *entry_comm(PyObject *module, PyObject *args)
 	return Py_BuildValue("y", tm_entries_comm(entries, pid));
 }
 
-/* A list of (id, system, name, text), the last three as bytes. */
-static PyObject *formats(PyObject *module, PyObject *args)
-{
-	struct tm_trace *trace;
-	struct tm_format *format;
-	Py_ssize_t file;
-
-	(void)module;
-	if (!PyArg_ParseTuple(args, "O&n", as_trace, &trace, &file))
-		return NULL;
-	PyObject *list = PyList_New(0);
-
-	for (size_t i = 0; list && (format = tm_trace_format_at(trace, (size_t)file, i)); i++) {
-		struct tm_format_info info = tm_format_describe(format);
-		PyObject *item = Py_BuildValue("Iyyy#", info.id, info.system, info.name, info.text,
-		                               (Py_ssize_t)info.text_len);
-
-		if (!item || PyList_Append(list, item) < 0)
-			Py_CLEAR(list);
-		Py_XDECREF(item);
-	}
-	return list;
-}
-
 PyMethodDef entries_methods[] = {
     {"open_entries", open_entries, METH_VARARGS, NULL},
     {"load_entries", load_entries, METH_VARARGS, NULL},
     {"entry_field", (PyCFunction)(void (*)(void))entry_field, METH_FASTCALL, NULL},
     {"entry_comm", entry_comm, METH_VARARGS, NULL},
-    {"formats", formats, METH_VARARGS, NULL},
     {0},
 };

@@ -68,11 +68,6 @@ static PyObject *wrap_part(const struct handle_type *type, struct owner *owner, 
 	return wrap(type, part, keep);
 }
 
-static PyObject *none_or_error(PyObject *module, int rc, const struct tm_error *err)
-{
-	return rc ? raise_error(module, err) : Py_NewRef(Py_None);
-}
-
 /* For "O&": a truth value to a bool. */
 static int as_bool(PyObject *object, void *ret)
 {
@@ -109,6 +104,17 @@ static PyObject *open_session(PyObject *module, PyObject *args)
 	return rc < 0 ? NULL : raise_error(module, &err);
 }
 
+static int add_existing(struct tm_session *session, const char *instance, const char *name,
+                        const struct tm_instance_opts *opts, struct tm_instance **ret,
+                        struct tm_error *err)
+{
+	int rc = tm_instance_borrow(tm_session_control(session), *instance ? instance : NULL, ret, err);
+
+	if (!rc)
+		rc = tm_session_add(session, *ret, name, err);
+	return rc ? rc : tm_instance_configure(*ret, opts, err);
+}
+
 static PyObject *add_buffer(PyObject *module, PyObject *args)
 {
 	struct tm_instance_opts opts = {.size = sizeof(opts)};
@@ -116,18 +122,20 @@ static PyObject *add_buffer(PyObject *module, PyObject *args)
 	unsigned long long buffer_kb;
 	struct owner *owner;
 	struct tm_error err;
-	const char *name;
+	const char *name, *existing;
 	int top_level, rc;
 
-	if (!PyArg_ParseTuple(args, "O&zpzzKzO&O&O&IO&O&O&O&zO&", as_session, &owner, &name, &top_level,
-	                      &opts.cpus, &opts.clock, &buffer_kb, &opts.tracer, as_strings,
+	if (!PyArg_ParseTuple(args, "O&zpzzKzO&O&O&IO&O&O&O&zO&z", as_session, &owner, &name,
+	                      &top_level, &opts.cpus, &opts.clock, &buffer_kb, &opts.tracer, as_strings,
 	                      &opts.functions, as_strings, &opts.notrace, as_strings, &opts.graph,
 	                      &opts.max_depth, as_bool, &opts.stacks, as_bool, &opts.user_stacks,
 	                      as_bool, &opts.function_stacks, as_strings, &opts.options, &opts.pids,
-	                      as_bool, &opts.follow))
+	                      as_bool, &opts.follow, &existing))
 		return NULL;
 	opts.buffer_kb = buffer_kb;
-	CALL(owner, rc = tm_session_buffer(owner->session, name, top_level, &opts, &instance, &err));
+	CALL(owner, rc = existing ? add_existing(owner->session, existing, name, &opts, &instance, &err)
+	                          : tm_session_buffer(owner->session, name, top_level, &opts, &instance,
+	                                              &err));
 	PyMem_Free((void *)opts.functions);
 	PyMem_Free((void *)opts.notrace);
 	PyMem_Free((void *)opts.graph);

@@ -110,3 +110,8 @@ PyObject *raise_error(PyObject *module, const struct tm_error *err)
 	}
 	return NULL;
 }
+
+PyObject *none_or_error(PyObject *module, int rc, const struct tm_error *err)
+{
+	return rc ? raise_error(module, err) : Py_NewRef(Py_None);
+}

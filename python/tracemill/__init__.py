@@ -7,7 +7,8 @@
 from tracemill._buffer import Buffer, BufferOptions, Histogram
 from tracemill._core import Error
 from tracemill._core import version as __version__
-from tracemill._decoder import Decoder, Gap, Record
+from tracemill._decoder import Decoder, Record
+from tracemill._records import Format, Gap, RawRecord
 from tracemill._registry import Argument, Registry
 from tracemill._selection import Selection
 from tracemill._session import Session, record
@@ -20,8 +21,10 @@ __all__ = [
     "BufferOptions",
     "Decoder",
     "Error",
+    "Format",
     "Gap",
     "Histogram",
+    "RawRecord",
     "Record",
     "Registry",
     "Selection",

@@ -17,6 +17,7 @@ class BufferOptions(TypedDict, total=False):
 
     An event is a name, a system or a glob, perhaps followed by ``" if FILTER"``. `triggers` maps
     events to triggers. `functions`, `notrace` and `graph` are globs, and imply their `tracer`.
+    `instance` names one that exists, or with ``""`` the top one, to record as it is set up.
     """
 
     probes: Names | None
@@ -36,6 +37,7 @@ class BufferOptions(TypedDict, total=False):
     clock: str | None
     buffer_kb: int | None
     top_level: bool
+    instance: str | None
 
 
 def _each(value: Names | None) -> list[str]:
@@ -68,6 +70,7 @@ def arguments(options: BufferOptions) -> tuple[Any, ...]:
         count(options.get("max_depth"), "max_depth"),
         *(options.get("stacks"), options.get("user_stacks"), options.get("function_stacks")),
         *(names(options.get("options")), numbers(options.get("pids")), options.get("follow")),
+        options.get("instance"),
     )
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tracemill import _core
+from tracemill._records import Gap
 from tracemill._registry import Registry, handle_of
 from tracemill._trace import TraceWarning
 
@@ -30,14 +31,6 @@ class Record:
     """The body, by the print format."""
     missing: str | None
     """A name that the print format needs and nothing defines. What depends on it shows as ?."""
-
-
-@dataclass(frozen=True)
-class Gap:
-    """Events were lost before `ts`."""
-
-    ts: int
-    count: int | None
 
 
 def _encode(text: Text) -> bytes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import os
 import signal
@@ -12,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, TypeAlias, Unpack
 
-from tracemill import _core
+from tracemill import _cleanup, _core
 from tracemill._buffer import Buffer, BufferOptions, arguments, count
 from tracemill._selection import Names, Selection
 from tracemill._table import Table
@@ -20,32 +19,6 @@ from tracemill._trace import Path, Trace, TraceWarning
 
 Seconds: TypeAlias = float | str
 ENDS = None, "stopped", "command", "duration", "snapshot", "max_size", "pipe", "failure"
-FATAL_SIGNALS = signal.SIGTERM, signal.SIGHUP
-
-_open_sessions: set[Session] = set()
-os.register_at_fork(after_in_child=_open_sessions.clear)
-
-
-@atexit.register
-def _close_all() -> None:
-    with contextlib.ExitStack() as stack:
-        for session in _open_sessions:
-            stack.callback(session.close)
-
-
-def _unwind(number: int, frame: object) -> None:
-    """These signals would end the program with no chance to clean up."""
-    if _open_sessions:
-        raise SystemExit(128 + number)
-    signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)
-
-
-def _swap_handlers(old: Any, new: Any) -> None:
-    if threading.current_thread() is threading.main_thread():
-        for number in FATAL_SIGNALS:
-            if signal.getsignal(number) == old:
-                signal.signal(number, new)
 
 
 def _seconds(value: Seconds | None) -> str | None:
@@ -72,8 +45,7 @@ class Session(Buffer):
         self._pid = self._end = 0
         self.returncode: int | None = None
         self._histograms = []
-        _open_sessions.add(self)
-        _swap_handlers(signal.SIG_DFL, _unwind)
+        _cleanup.watch(self)
         with self._closing_on_error():
             instance = self._locked(_core.add_buffer, handle, None, *arguments(options))
             super().__init__(self._locked, instance, self._histograms)
@@ -192,22 +164,18 @@ class Session(Buffer):
     def close(self) -> None:
         """Stop, and leave the kernel as it was. A command that still runs gets SIGTERM."""
         with self._lock, contextlib.ExitStack() as stack:
-            if self in _open_sessions:
+            if self in _cleanup.watched:
                 stack.callback(self._end_command)
                 stack.callback(self._release)
                 self.stop()
 
     def _release(self) -> None:
         self._closed = True
-        _open_sessions.discard(self)
         # Another thread may be on its way out of wait().
         deadline = time.monotonic() + 2
-        try:
+        with _cleanup.closing(self):
             while not _core.close_session(self._handle) and time.monotonic() < deadline:
                 time.sleep(0.001)
-        finally:
-            if not _open_sessions:
-                _swap_handlers(_unwind, signal.SIG_DFL)
 
     def _end_command(self) -> None:
         if self._pid and self._started and self.returncode is None:

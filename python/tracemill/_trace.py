@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, SupportsIndex, TypeAlias, TypeVar, Unpack
 
 from tracemill import _core, kernelshark
+from tracemill._records import Format, Gap, RawRecord
 from tracemill._registry import Registry, handle_of
 from tracemill._selection import Names, Selection, names, narrow
 from tracemill._table import Table
@@ -143,6 +144,21 @@ class Trace:
                 return _core.first_row(_core.find_event(finder, operator.index(offset)))
 
         return self._call(find, {})
+
+    def formats(self, file: int = 0) -> list[Format]:
+        """Those of one of its files, whether their events occur or not."""
+        return [
+            Format(id, os.fsdecode(system), os.fsdecode(name), text)
+            for id, system, name, text in self._call(_core.formats, {}, file)
+        ]
+
+    def raw_records(self, **selection: Unpack[Selection]) -> Iterator[RawRecord | Gap]:
+        """The records one by one, undecoded. Tables are far faster."""
+        handle = self._narrow(selection)
+        reader = _core.open_reader(handle)
+        while (row := _core.next_record(reader)) is not None:
+            yield RawRecord(*row) if row[2:] else Gap(row[0], None if row[1] < 0 else row[1])
+        _warn(handle, 2)
 
     def losses(self, **selection: Unpack[Selection]) -> Table:
         """A row for each gap: cpu, buffer, start_ts, end_ts and count, null where unknown."""

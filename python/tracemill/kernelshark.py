@@ -25,10 +25,6 @@ LOST = -75
 ROWS_ABOVE_MARKER = 5
 
 
-def _text(raw: bytes) -> str:
-    return raw.decode(errors="backslashreplace")
-
-
 class Stream:
     """One buffer of one file of a trace, whatever its selection; the top one is ``""``.
 
@@ -55,14 +51,13 @@ class Stream:
     @functools.cached_property
     def event_names(self) -> dict[int, str]:
         """``system/event`` by id, for every format in the file."""
-        formats = self._trace._call(_core.formats, {}, self._file)
-        return {id: _text(system + b"/" + name) for id, system, name, _ in formats}
+        return {id: f"{system}/{name}" for id, system, name, _ in self._trace.formats(self._file)}
 
     def tasks(self) -> dict[int, str]:
         """The pids of the records, each with its saved name, or else its first in a switch."""
         pids = np.unique(self.load(["pid"])["pid"]).tolist()
         saved = {pid: _core.entry_comm(self._handle, pid) if pid else b"<idle>" for pid in pids}
-        names = {pid: _text(name) for pid, name in saved.items() if name is not None}
+        names = {pid: name.decode(errors="backslashreplace") for pid, name in saved.items() if name}
         if len(names) < len(pids) and "sched/sched_switch" in self.event_names.values():
             switches = self._trace.table("sched:sched_switch", columns=["next_pid", "next_comm"])
             known, rows = np.unique(switches["next_pid"], return_index=True)

@@ -150,16 +150,6 @@ static int find_target_event(struct tm_control *control, struct parts *parts, st
 	return parts->target ? 0 : tm_fail_memory(err);
 }
 
-static bool has_event_probes(const struct tm_tracefs *fs)
-{
-	struct tm_buf manual = {0};
-	bool has =
-	    !tm_tracefs_read(fs, "README", &manual, NULL) && strstr(manual.data, "<attached-group>");
-
-	tm_buf_free(&manual);
-	return has;
-}
-
 /* Settle what is probed, and find the file that takes the definition. */
 static int prepare(struct tm_control *control, struct parts *parts, const char **file,
                    struct tm_error *err)
@@ -174,7 +164,7 @@ static int prepare(struct tm_control *control, struct parts *parts, const char *
 	}
 	if (*parts->type == 'e') {
 		*file = "dynamic_events";
-		return has_event_probes(fs)
+		return tm_tracefs_mentions(fs, "<attached-group>")
 		           ? find_target_event(control, parts, err)
 		           : tm_fail_option(err, "event probes", "CONFIG_PROBE_EVENTS, 5.15 or later");
 	}

@@ -1,9 +1,11 @@
 /*
  * An event made of two others. A histogram on the first keeps its values in variables, by key; one
  * on the second works out the fields, and fires the event if it finds its key in the first.
+ * Variables are named as libtracefs names them, since scripts take the triggers apart.
  */
 #include <stdio.h>
 
+#include "base/hash.h"
 #include "base/options.h"
 #include "base/span.h"
 #include "control/control.h"
@@ -16,14 +18,14 @@ struct side {
 	const char *filter, *key;
 	struct tm_layout layout;
 	struct tm_buf trigger;
+	unsigned variables;
 };
 
 struct builder {
-	const char *name;
 	struct side start, end;
 	struct tm_buf definition, arguments;
-	unsigned variables;
-	bool uses_start;
+	struct tm_buf taken; /* "NAME=" for each name that a variable of the end cannot have */
+	unsigned tag;        /* in the names of its variables, which other triggers can see */
 	struct tm_arena arena;
 };
 
@@ -62,6 +64,18 @@ static int type_of(const struct side *side, const char *name, struct tm_path *ty
 	return 0;
 }
 
+/* Returns the reference to it. Unless it is to be called @stem @as_is, its name is made unique. */
+static struct tm_path add_variable(struct builder *builder, struct side *side, const char *stem,
+                                   bool as_is, const char *value)
+{
+	unsigned number = builder->start.variables + builder->end.variables;
+	struct tm_path name =
+	    as_is ? tm_path_of("$%s", stem) : tm_path_of("$__%s_%u_%u", stem, builder->tag, number);
+
+	tm_buf_printf(&side->trigger, "%c%s=%s", side->variables++ ? ',' : ':', name.text + 1, value);
+	return name;
+}
+
 /* Turn start.FIELD or end.FIELD into what the second trigger calls it. */
 static int add_operand(struct builder *builder, struct tm_span text, struct tm_path *ret,
                        struct tm_path *type, struct tm_error *err)
@@ -74,19 +88,15 @@ static int add_operand(struct builder *builder, struct tm_span text, struct tm_p
 		               text.ptr);
 	*ret = tm_path_of("%.*s", (int)text.len, text.ptr);
 	TM_TRY(type_of(at_start ? &builder->start : &builder->end, ret->text, type, err));
-	if (at_start) {
-		builder->uses_start = true;
-		tm_buf_printf(&builder->start.trigger, ":%s_%u=%s", builder->name, builder->variables,
-		              ret->text);
-		*ret = tm_path_of("$%s_%u", builder->name, builder->variables++);
-	}
+	if (at_start)
+		*ret = add_variable(builder, &builder->start, "arg", false, ret->text);
 	return 0;
 }
 
 static int add_field(struct builder *builder, const char *text, struct tm_error *err)
 {
 	const char *value = strchr(text, '='), *sign = value ? strpbrk(value, "+-") : NULL;
-	struct tm_path left, right, type;
+	struct tm_path left, right, type, unused;
 
 	if (!value++)
 		return tm_fail(err, TM_ERR_USAGE, "'%.200s' is not a field such as pid=end.next_pid", text);
@@ -96,19 +106,21 @@ static int add_field(struct builder *builder, const char *text, struct tm_error 
 	                   (struct tm_span){value, sign ? (size_t)(sign - value) : strlen(value)},
 	                   &left, &type, err));
 	if (sign) {
-		TM_TRY(add_operand(builder, tm_span_of(sign + 1), &right, &type, err));
+		/* The kernel gives a sum the type of its first operand. */
+		TM_TRY(add_operand(builder, tm_span_of(sign + 1), &right, &unused, err));
 		left = tm_path_of("%s%c%s", left.text, *sign, right.text);
 	}
 	const char *place = strstr(type.text, "%s");
 
 	tm_buf_printf(&builder->definition, " %.*s%.*s%s;", (int)(place - type.text), type.text,
 	              (int)name.len, name.ptr, place + 2);
-	/* A variable of the first can be passed as it is. */
-	if (sign || *left.text != '$') {
-		tm_buf_printf(&builder->end.trigger, ":%s_%u=%s", builder->name, builder->variables,
-		              left.text);
-		left = tm_path_of("$%s_%u", builder->name, builder->variables++);
-	}
+	struct tm_path stem = tm_path_of("%.*s", (int)name.len, name.ptr);
+	bool is_key = !builder->arguments.len && !strcmp(left.text, builder->end.key) &&
+	              !strstr(builder->taken.data, TM_PATH("%s=", stem.text));
+
+	left = add_variable(builder, &builder->end,
+	                    is_key || strcmp(stem.text, left.text) != 0 ? stem.text : "arg", is_key,
+	                    left.text);
 	tm_buf_printf(&builder->arguments, "%s%s", builder->arguments.len ? "," : "", left.text);
 	return 0;
 }
@@ -126,8 +138,9 @@ static int add_fields(struct builder *builder, const char *const *fields, struct
 	for (; fields && *fields; fields++)
 		TM_TRY(add_field(builder, *fields, err));
 	/* Only a variable that is read makes the second wait for the first. */
-	if (!builder->uses_start)
-		return tm_fail(err, TM_ERR_USAGE, "a synthetic event needs a field that uses start.FIELD");
+	if (!builder->start.variables)
+		add_variable(builder, &builder->end, "started", false,
+		             add_variable(builder, &builder->start, "arg", false, TIMESTAMP).text);
 	return 0;
 }
 
@@ -141,6 +154,12 @@ static int add_trigger(struct tm_instance *instance, struct side *side, struct t
 	return tm_trigger_create(instance, side->event.text, side->trigger.data, ret, err);
 }
 
+/* Before Linux 5.1, the action had the name of the event. */
+static bool has_trace_action(const struct tm_tracefs *fs)
+{
+	return tm_tracefs_mentions(fs, "trace(<synthetic_event>");
+}
+
 static int build(struct tm_instance *instance, const struct tm_synthetic_opts *opts,
                  struct builder *builder, struct tm_probe **probe, struct tm_error *err)
 {
@@ -149,6 +168,12 @@ static int build(struct tm_instance *instance, const struct tm_synthetic_opts *o
 	TM_TRY(open_side(control, builder, &builder->start, opts->start, opts->start_key, err));
 	TM_TRY(open_side(control, builder, &builder->end, opts->end,
 	                 opts->end_key ? opts->end_key : opts->start_key, err));
+	TM_TRY(tm_tracefs_read(
+	    &control->fs, TM_PATH("%sevents/%s/trigger", instance->prefix, builder->end.event.text),
+	    &builder->taken, err));
+	tm_buf_add_str(&builder->taken, "key= keys= val= vals= values= sort= name= clock= size=");
+	if (!tm_buf_string(&builder->taken))
+		return tm_fail_memory(err);
 	tm_buf_printf(&builder->definition, "s:%s", opts->name);
 	TM_TRY(add_fields(builder, opts->fields, err));
 	if (!tm_buf_string(&builder->definition) || !tm_buf_string(&builder->arguments))
@@ -158,7 +183,8 @@ static int build(struct tm_instance *instance, const struct tm_synthetic_opts *o
 	*strchr(start.text, '/') = '.';
 	/* The default of 2048 keys is soon used up by pids, and none is ever given back. */
 	tm_buf_add_str(&builder->start.trigger, ":size=32768");
-	tm_buf_printf(&builder->end.trigger, ":size=32768:onmatch(%s).%s(%s)", start.text, opts->name,
+	tm_buf_printf(&builder->end.trigger, ":onmatch(%s).%s%s):size=32768", start.text,
+	              TM_PATH(has_trace_action(&control->fs) ? "trace(%s," : "%s(", opts->name),
 	              (const char *)builder->arguments.data);
 	TM_TRY(tm_probe_create(control, builder->definition.data, probe, err));
 	TM_TRY(add_trigger(instance, &builder->start, &(*probe)->triggers[0], err));
@@ -174,7 +200,8 @@ int tm_synthetic_create(struct tm_instance *instance, const struct tm_synthetic_
 	TM_TRY(tm_options_copy(&ours, sizeof(ours), opts, err));
 	if (!ours.name || !ours.start || !ours.end || !ours.start_key)
 		return tm_fail(err, TM_ERR_USAGE, "a synthetic event needs a name, two events and a key");
-	struct builder builder = {.name = ours.name};
+	struct builder builder = {
+	    .tag = (unsigned)(tm_hash_bytes(ours.name, strlen(ours.name)) % 1000000)};
 	int rc = build(instance, &ours, &builder, &probe, err);
 
 	if (!rc)
@@ -185,6 +212,12 @@ int tm_synthetic_create(struct tm_instance *instance, const struct tm_synthetic_
 	tm_buf_free(&builder.end.trigger);
 	tm_buf_free(&builder.definition);
 	tm_buf_free(&builder.arguments);
+	tm_buf_free(&builder.taken);
 	tm_arena_free(&builder.arena);
 	return rc;
+}
+
+const char *tm_synthetic_trigger(const struct tm_probe *probe, bool end)
+{
+	return probe->triggers[end] ? probe->triggers[end]->text : "";
 }

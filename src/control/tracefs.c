@@ -269,3 +269,12 @@ int tm_tracefs_command(const struct tm_tracefs *fs, const char *path, const char
 	tm_buf_free(&after);
 	return rc;
 }
+
+bool tm_tracefs_mentions(const struct tm_tracefs *fs, const char *words)
+{
+	struct tm_buf manual = {0};
+	bool has = !tm_tracefs_read(fs, "README", &manual, NULL) && strstr(manual.data, words);
+
+	tm_buf_free(&manual);
+	return has;
+}

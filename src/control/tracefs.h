@@ -27,6 +27,8 @@ TM_PRINTF(1, 2) struct tm_path tm_path_of(const char *fmt, ...);
 int tm_tracefs_open(struct tm_tracefs *fs, const char *folder, struct tm_error *err);
 void tm_tracefs_close(struct tm_tracefs *fs);
 
+/* Whether its README does, which is how a kernel tells what syntax it takes. */
+bool tm_tracefs_mentions(const struct tm_tracefs *fs, const char *words);
 bool tm_tracefs_has(const struct tm_tracefs *fs, const char *path);
 /* Like open(2), with O_CLOEXEC. */
 int tm_tracefs_fd(const struct tm_tracefs *fs, const char *path, int flags, int *ret,
