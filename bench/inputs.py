@@ -7,8 +7,8 @@ from pathlib import Path
 import support
 from tracebuilder import read_dat, stretch
 
-# Recordings from a real kernel, and the megabytes of ring buffer that hold 7 M events or so.
-RECORDED = {"sched": 360, "mixed": 380, "graph": 270}
+# Recordings from a real kernel, and the megabytes of ring buffer that hold some millions of events.
+RECORDED = {"sched": 360, "mixed": 380, "graph": 270, "function": 100}
 # A recording's pages, spread over more CPUs and repeated: (recording, CPUs, times).
 STRETCHED = {"cpus64": ("sched", 64, 1), "large": ("mixed", 8, 12), "cpus256": ("mixed", 256, 3)}
 LAYOUTS = {"v6": {"version": 6}, "zstd": {"compression": "zstd", "short_size": True}}
@@ -53,7 +53,7 @@ def inputs(*shapes: str) -> list[Input]:
     return [Input(shape, layout) for shape in shapes for layout in LAYOUTS]
 
 
-USUAL = inputs(*RECORDED, "cpus64")
+USUAL = inputs("sched", "mixed", "graph", "cpus64")
 V6 = [item for item in USUAL if item.layout == "v6"]
 ZSTD = [item for item in USUAL if item.layout == "zstd"]
 BLOCK = inputs("block")

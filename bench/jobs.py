@@ -106,6 +106,17 @@ for tools, traces in [
     for tool in tools.split():
         replay = cli(f"{tool} --input {{trace}}")
         JOBS.append(Job(tool, traces, replay, TRACE_CMD, must=20, most_mib=256))
+for arguments, shape in [
+    ("tpoint sched:sched_switch", "sched"),
+    ("tpoint syscalls", "mixed"),
+    ("perf-stat-hist raw_syscalls:sys_exit ret", "mixed"),
+    ("functrace *", "function"),
+    ("funccount *", "function"),
+    ("funcgraph *", "graph"),
+    ("funcslower * 100", "graph"),
+]:
+    ours = cli(f"{arguments} --input {{trace}}")
+    JOBS.append(Job(arguments.split()[0], [Input(shape, "v6")], ours, TRACE_CMD, must=20))
 if "TRACE_DUMP" in os.environ:
     JOBS.append(Job("parquet", USUAL, PARQUET, TRACE_DUMP, must=2, aim=4, no_larger=True))
     for name, words, must in [
