@@ -187,3 +187,19 @@ void tm_buf_add_json(struct tm_buf *buf, const char *text, size_t len)
 {
 	add_with(buf, tm_put_json, text, len);
 }
+
+void tm_buf_make_terminal(struct tm_buf *buf)
+{
+	const uint8_t *text = buf->data;
+	struct tm_buf safe = {.failed = buf->failed};
+	uint8_t odd = 0;
+
+	/* With no branch, it is done many bytes at a time. */
+	for (size_t i = 0; i < buf->len; i++)
+		odd |= ((uint8_t)(text[i] - ' ') >= 0x7f - ' ') & (text[i] != '\n');
+	if (!odd)
+		return;
+	tm_buf_add_terminal(&safe, buf->data, buf->len);
+	tm_buf_free(buf);
+	*buf = safe;
+}

@@ -4,7 +4,6 @@
 
 #define TASK_WIDTH 16
 #define PID_WIDTH 7
-#define MAX_TASK 64
 
 /* Bits of common_flags. */
 enum {
@@ -71,17 +70,20 @@ static inline int find_style(struct tm_pipe *pipe, const struct tm_record *recor
 	return 0;
 }
 
-static inline char *put_task(char *out, struct tm_span task, int32_t pid)
+void tm_pipe_name_task(struct tm_pipe_task *task, struct tm_span name, int32_t pid)
 {
-	size_t len = TM_MIN(task.len, MAX_TASK);
+	size_t len = TM_MIN(name.len, TM_PIPE_NAME);
+	char *out = task->text + TASK_WIDTH - TM_MIN(len, TASK_WIDTH);
 
-	memset(out, ' ', TASK_WIDTH);
-	out = mempcpy(out + TASK_WIDTH - TM_MIN(len, TASK_WIDTH), task.ptr, len);
+	memset(task->text, ' ', TASK_WIDTH);
+	/* A line break would let a name forge a line. */
+	for (size_t i = 0; i < len; i++)
+		out = name.ptr[i] == '\n' ? RP_PUT(out, "\\x0a") : mempcpy(out, name.ptr + i, 1);
 	*out++ = '-';
 	char *end = tm_put_int(out, pid);
 
-	memset(end, ' ', 8);
-	return TM_MAX(end, out + PID_WIDTH);
+	memset(end, ' ', PID_WIDTH);
+	task->len = (size_t)(TM_MAX(end, out + PID_WIDTH) - task->text);
 }
 
 static inline char *put_flags(char *out, const struct tm_pipe *pipe, const struct rp_style *style,
@@ -97,52 +99,18 @@ static inline char *put_flags(char *out, const struct tm_pipe *pipe, const struc
 	return out + 6;
 }
 
-/* Whether all is printable ASCII, sixteen bytes at a time. @len is at least that. */
-static inline bool is_plain(const char *text, size_t len)
-{
-	typedef int8_t bytes __attribute__((vector_size(16)));
-	bytes odd = {0}, piece;
-	uint64_t halves[2];
-
-	for (size_t at = 0; at < len; at += sizeof(piece)) {
-		memcpy(&piece, text + TM_MIN(at, len - sizeof(piece)), sizeof(piece));
-		odd |= (piece < ' ') | (piece == 0x7f);
-	}
-	memcpy(halves, &odd, sizeof(halves));
-	return !(halves[0] | halves[1]);
-}
-
-/* Escape @out from @start on. A line break in the first @task_len bytes would forge a line. */
-static void escape(struct tm_buf *out, size_t start, size_t task_len)
-{
-	size_t len = out->len - start;
-	char *room = tm_buf_reserve(out, TM_ESCAPE_GROWTH * len), *end = room;
-
-	if (!room)
-		return;
-	char *line = (char *)out->data + start, *at = line;
-
-	for (char *next; (next = memchr(at, '\n', task_len - (size_t)(at - line))); at = next + 1)
-		end = RP_PUT(tm_put_terminal(end, at, (size_t)(next - at)), "\\x0a");
-	end = tm_put_terminal(end, at, len - (size_t)(at - line));
-	out->len = start + (size_t)(end - room);
-	memmove(line, room, (size_t)(end - room));
-}
-
-int tm_pipe_print(struct tm_pipe *pipe, const struct tm_record *record, struct tm_span task,
-                  struct tm_buf *out, struct tm_error *err)
+int tm_pipe_print(struct tm_pipe *pipe, const struct tm_record *record,
+                  const struct tm_pipe_task *task, struct tm_buf *out, struct tm_error *err)
 {
 	const struct rp_lane *lane = &pipe->report.lanes[record->lane];
 	const struct rp_style *style;
-	size_t start = out->len;
 
 	TM_TRY(find_style(pipe, record, &style, err));
 	char *line = tm_buf_reserve(out, style->room);
 
 	if (TM_UNLIKELY(!line))
 		return tm_fail_memory(err);
-	char *p = put_task(line, task, record->pid);
-	size_t task_len = (size_t)(p - line);
+	char *p = rp_put_padded(line, task->text, task->len);
 
 	memcpy(p, lane->cpu.ptr, 16);
 	p = put_flags(p + lane->cpu.len, pipe, style, record);
@@ -150,8 +118,6 @@ int tm_pipe_print(struct tm_pipe *pipe, const struct tm_record *record, struct t
 	*p++ = ':';
 	tm_buf_commit(out, rp_put_padded(p, style->name.ptr, style->name.len));
 	tm_rp_print_body(style, &(struct rp_line){.record = record}, out);
-	if (TM_UNLIKELY(!is_plain((char *)out->data + start, out->len - start - 1)))
-		escape(out, start, task_len);
 	return tm_buf_check(out, err);
 }
 

@@ -4,6 +4,15 @@
 
 #include "sink/report/report.h"
 
+/* Longer names are cut. The kernel keeps 15 bytes. */
+#define TM_PIPE_NAME 24
+
+/* The column of a task. */
+struct tm_pipe_task {
+	size_t len;
+	char text[4 * TM_PIPE_NAME + 2 * RP_PADDING];
+};
+
 /* Zeroed, it can be freed. */
 struct tm_pipe {
 	struct rp_report report;
@@ -17,9 +26,10 @@ void tm_pipe_free(struct tm_pipe *pipe);
 
 /* The comment that names the columns. */
 void tm_pipe_print_heading(const char *tracer, struct tm_buf *out);
-/* Append the line of an event. The text is safe on a terminal. */
-int tm_pipe_print(struct tm_pipe *pipe, const struct tm_record *record, struct tm_span task,
-                  struct tm_buf *out, struct tm_error *err);
+void tm_pipe_name_task(struct tm_pipe_task *task, struct tm_span name, int32_t pid);
+/* Append the line of an event. Its text keeps its bytes. */
+int tm_pipe_print(struct tm_pipe *pipe, const struct tm_record *record,
+                  const struct tm_pipe_task *task, struct tm_buf *out, struct tm_error *err);
 /* Make *@ret the part after the event's name, as it is and with no newline at its end, in @room. */
 int tm_pipe_body(struct tm_pipe *pipe, const struct tm_record *record, struct tm_buf *room,
                  struct tm_span *ret, struct tm_error *err);

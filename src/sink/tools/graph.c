@@ -21,8 +21,9 @@
 #define LEVEL_BITS 16
 
 struct lane {
-	uint64_t open; /* 1 + the number of the line whose entry the next record may end; or 0 */
-	uint64_t turn; /* changes with the task, and no other lane has had it */
+	uint64_t open;  /* 1 + the number of the line whose entry the next record may end; or 0 */
+	uint64_t turn;  /* changes with the task, and no other lane has had it */
+	uint64_t stamp; /* of the task */
 	struct tm_graph_task task;
 };
 
@@ -192,28 +193,28 @@ struct step {
 	bool named;
 };
 
-static inline bool is_same_task(const struct tm_graph_task *task, int32_t pid, struct tm_span name)
+static void enter_task(struct graph *self, struct lane *lane, const struct tm_target_task *task)
 {
-	size_t len = TM_MIN(name.len, TM_GRAPH_TASK);
+	struct tm_span name = task->thread.name;
 
-	return task->pid == pid && task->len == len && !memcmp(task->name, name.ptr, len);
+	if (!lane->turn || lane->task.pid != task->pid)
+		lane->turn = ++self->turns;
+	lane->stamp = task->stamp;
+	lane->task =
+	    (struct tm_graph_task){.pid = task->pid, .len = (uint8_t)TM_MIN(name.len, TM_GRAPH_TASK)};
+	memcpy(lane->task.name, name.ptr, lane->task.len);
 }
 
 /* Whether the task of @record is one to show. If so, it is now its lane's. */
 static inline bool take_task(struct graph *self, const struct tm_record *record)
 {
 	struct lane *lane = &self->lanes[record->lane];
-	struct tm_thread thread = tm_tool_thread(&self->tool, record);
+	const struct tm_target_task *task = tm_target_task(&self->target, &self->tool, record);
 
-	if (!tm_target_has(&self->target, record, thread))
+	if (!tm_target_shows(&self->target, task, record))
 		return false;
-	if (TM_LIKELY(lane->turn && is_same_task(&lane->task, record->pid, thread.name)))
-		return true;
-	if (!lane->turn || lane->task.pid != record->pid)
-		lane->turn = ++self->turns;
-	lane->task = (struct tm_graph_task){.pid = record->pid,
-	                                    .len = (uint8_t)TM_MIN(thread.name.len, TM_GRAPH_TASK)};
-	memcpy(lane->task.name, thread.name.ptr, lane->task.len);
+	if (TM_UNLIKELY(lane->stamp != task->stamp))
+		enter_task(self, lane, task);
 	return true;
 }
 
@@ -246,19 +247,17 @@ TM_SPECIALIZE bool follow(struct graph *self, const struct tm_record *record,
 	return shows;
 }
 
-static inline struct tm_graph_line line_of(const struct graph *self, const struct tm_record *record,
-                                           const struct step *step)
+static inline void fill_line(const struct graph *self, const struct tm_record *record,
+                             const struct step *step, struct tm_graph_line *line)
 {
-	return (struct tm_graph_line){
-	    .ts = record->ts,
-	    .duration = step->call->total,
-	    .task = self->lanes[record->lane].task,
-	    .function = step->function,
-	    .lane = (uint16_t)record->lane,
-	    .level = (uint16_t)step->level,
-	    .step = step->call->returns ? TM_GRAPH_RETURN : TM_GRAPH_ENTRY,
-	    .named = step->named,
-	};
+	line->ts = record->ts;
+	line->duration = step->call->total;
+	line->task = self->lanes[record->lane].task;
+	line->function = step->function;
+	line->lane = (uint16_t)record->lane;
+	line->level = (uint16_t)step->level;
+	line->step = step->call->returns ? TM_GRAPH_RETURN : TM_GRAPH_ENTRY;
+	line->named = step->named;
 }
 
 static void record_graph(struct tm_tool *tool, const struct tm_record *record,
@@ -278,7 +277,7 @@ static void record_graph(struct tm_tool *tool, const struct tm_record *record,
 		entry->step = TM_GRAPH_LEAF;
 		entry->duration = step.call->total;
 	} else if ((line = tm_buf_extend(&self->held, sizeof(*line)))) {
-		*line = line_of(self, record, &step);
+		fill_line(self, record, &step, line);
 		if (!step.call->returns)
 			lane->open = self->first + TM_BUF_COUNT(&self->held, struct tm_graph_line);
 	}
@@ -290,12 +289,12 @@ static void record_slower(struct tm_tool *tool, const struct tm_record *record,
                           const struct tm_bound *bound)
 {
 	struct graph *self = (struct graph *)tool;
+	struct tm_graph_line line;
 	struct step step;
 
 	if (!follow(self, record, bound, false, &step))
 		return;
-	struct tm_graph_line line = line_of(self, record, &step);
-
+	fill_line(self, record, &step, &line);
 	tm_graph_text_print(&self->text, &line);
 }
 

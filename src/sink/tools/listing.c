@@ -13,6 +13,7 @@ int tm_listing_init(struct tm_listing *listing, bool user_stacks, struct tm_erro
 	if (listing->view && tool->duration)
 		return tm_fail(err, TM_ERR_USAGE, "use either -d or -v");
 	tool->events = listing->events;
+	tool->prints_raw = !tool->opts.json;
 	if (listing->stacks) {
 		*(user_stacks ? &tool->buffer.user_stacks : &tool->buffer.stacks) = true;
 		more[0] = (struct tm_wanted){"ftrace", user_stacks ? "user_stack" : "kernel_stack",
@@ -116,8 +117,8 @@ void tm_listing_record(struct tm_tool *tool, const struct tm_record *record,
                        const struct tm_bound *bound)
 {
 	struct tm_listing *listing = (struct tm_listing *)tool;
-	struct tm_thread thread = tm_tool_thread(tool, record);
-	bool shows = bound->role == TM_LISTED_EVENT && tm_target_has(&listing->target, record, thread);
+	struct tm_target_task *task = tm_target_task(&listing->target, tool, record);
+	bool shows = bound->role == TM_LISTED_EVENT && tm_target_shows(&listing->target, task, record);
 
 	if (listing->stacks) {
 		/* An interrupt can come between an event and its stack, with both of its own. */
@@ -131,10 +132,13 @@ void tm_listing_record(struct tm_tool *tool, const struct tm_record *record,
 	}
 	if (!shows || listing->failure.code)
 		return;
-	if (tool->opts.json)
-		print_json(listing, record, bound, thread.name, &listing->failure);
-	else
-		tm_pipe_print(&listing->pipe, record, thread.name, &tool->out, &listing->failure);
+	if (tool->opts.json) {
+		print_json(listing, record, bound, task->thread.name, &listing->failure);
+		return;
+	}
+	if (TM_UNLIKELY(!task->column.len))
+		tm_pipe_name_task(&task->column, task->thread.name, record->pid);
+	tm_pipe_print(&listing->pipe, record, &task->column, &tool->out, &listing->failure);
 }
 
 void tm_listing_gap(struct tm_tool *tool, bool blind)

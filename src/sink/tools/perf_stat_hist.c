@@ -229,15 +229,12 @@ static void record(struct tm_tool *tool, const struct tm_record *record,
 {
 	struct histogram *self = (struct histogram *)tool;
 	int64_t value = tm_bound_int(bound, 0, record);
-	struct tm_thread thread = {.name = {"", 0}};
 
 	/* The kernel has counted it, and it was recorded for the names of tasks. */
 	if (self->counters.len || tool->saved_samples.ptr)
 		return;
-	if (self->target.test)
-		thread = tm_tool_thread(tool, record);
 	if (tm_field_end(bound->fields[0]) <= record->size &&
-	    tm_target_has(&self->target, record, thread))
+	    tm_target_shows(&self->target, tm_target_task(&self->target, tool, record), record))
 		self->hits[bucket_of(self,
 		                     value < 0 && !bound->fields[0]->is_signed ? INT64_MAX : value)]++;
 }

@@ -14,6 +14,8 @@
 
 int tm_tool_flush(struct tm_tool *tool, struct tm_error *err)
 {
+	if (tool->prints_raw)
+		tm_buf_make_terminal(&tool->out);
 	size_t len = tool->out.len;
 
 	if (tool->out_of_memory || tool->out.failed || tool->scratch.failed || tool->arena.failed ||
@@ -190,9 +192,9 @@ static int take_batch(struct tm_tool *tool, const struct tm_batch *batch, struct
 			TM_TRY(advance(tool, record->ts, err));
 			if (tool->ending)
 				return 0;
-			if (tool->out.len > FLUSH_SIZE)
-				TM_TRY(tm_tool_flush(tool, err));
 		}
+		if (TM_UNLIKELY(tool->out.len > FLUSH_SIZE))
+			TM_TRY(tm_tool_flush(tool, err));
 		if (tm_gaps_step(&tool->gaps, record->ts) && tool->kind->gap)
 			tool->kind->gap(tool, tool->gaps.blind);
 		tool->seen |= bound != NULL;

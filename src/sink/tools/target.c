@@ -76,6 +76,23 @@ int tm_target_start(struct tm_target *target, struct tm_tool *tool, int role, st
 	return target->filter && !target->narrowed ? compile_filter(target, tool, role, err) : 0;
 }
 
+void tm_target_learn(struct tm_target *target, struct tm_tool *tool, const struct tm_record *record,
+                     struct tm_target_task *task)
+{
+	struct tm_thread thread = tm_tool_thread(tool, record);
+	int32_t pid = record->pid;
+
+	task->pid = pid;
+	task->name = record->name;
+	task->as_of = tm_threads_version(&tool->threads);
+	task->stamp = ++target->stamps;
+	task->wanted = target->tid ? pid == target->tid
+	                           : !target->pid || pid == target->pid || thread.tgid == target->pid;
+	task->is_self = target->self && (pid == target->self || thread.tgid == target->self);
+	task->thread = thread;
+	task->column.len = 0;
+}
+
 void tm_target_free(struct tm_target *target)
 {
 	tm_filter_destroy(target->test);

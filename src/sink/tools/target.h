@@ -5,8 +5,20 @@
 #ifndef TM_SINK_TOOLS_TARGET_H
 #define TM_SINK_TOOLS_TARGET_H
 
+#include "sink/report/pipe.h"
 #include "sink/tools/functions.h"
 #include "stream/filter/filter.h"
+
+/* What is worked out once for a run of one task's records. */
+struct tm_target_task {
+	int32_t pid;
+	uint32_t name;
+	uint64_t as_of;
+	uint64_t stamp; /* no other has had it */
+	bool wanted, is_self;
+	struct tm_thread thread;
+	struct tm_pipe_task column; /* the tool's to fill; its `len` is 0 at first */
+};
 
 /* Zeroed, it can be freed. */
 struct tm_target {
@@ -20,6 +32,8 @@ struct tm_target {
 	int32_t self;
 	struct tm_trace *filtered;
 	struct tm_filter *test;
+	uint64_t stamps;
+	struct tm_target_task tasks[256];
 };
 
 /* For one that is @at this offset in a tool's state. */
@@ -36,8 +50,7 @@ int tm_target_set_up(struct tm_target *target, struct tm_tool *tool, struct tm_e
 int tm_target_start(struct tm_target *target, struct tm_tool *tool, int role, struct tm_error *err);
 void tm_target_free(struct tm_target *target);
 
-/* Fill @events, which has room for two, with the events of a pattern as tracemill/control.h has it.
- */
+/* Fill two of @events from a pattern as tracemill/control.h has it. */
 int tm_target_want(struct tm_target *target, struct tm_tool *tool, const char *pattern,
                    struct tm_wanted *events, struct tm_error *err);
 /* Enable @events with the filter. */
@@ -68,18 +81,30 @@ static inline unsigned tm_interrupt_level(const struct tm_record *record)
 	return flags & NMI ? 3 : flags & HARD ? 2 : !!(flags & SOFT);
 }
 
-/* Interrupts that hit the tool are none of its doing. */
-static inline bool tm_target_has(const struct tm_target *target, const struct tm_record *record,
-                                 struct tm_thread thread)
+void tm_target_learn(struct tm_target *target, struct tm_tool *tool, const struct tm_record *record,
+                     struct tm_target_task *task);
+
+/* The task of @record, valid until the next call. */
+static inline struct tm_target_task *tm_target_task(struct tm_target *target, struct tm_tool *tool,
+                                                    const struct tm_record *record)
 {
-	if (target->tid ? record->pid != target->tid
-	                : target->pid && record->pid != target->pid && thread.tgid != target->pid)
-		return false;
-	if (target->self && (record->pid == target->self || thread.tgid == target->self) &&
-	    !tm_interrupt_level(record))
+	struct tm_target_task *task = &target->tasks[(uint32_t)record->pid % TM_COUNT(target->tasks)];
+
+	if (TM_UNLIKELY(task->pid != record->pid || task->name != record->name ||
+	                task->as_of != tm_threads_version(&tool->threads)))
+		tm_target_learn(target, tool, record, task);
+	return task;
+}
+
+/* Interrupts that hit the tool are none of its doing. */
+static inline bool tm_target_shows(const struct tm_target *target,
+                                   const struct tm_target_task *task,
+                                   const struct tm_record *record)
+{
+	if (!task->wanted || (task->is_self && !tm_interrupt_level(record)))
 		return false;
 	return !target->test || (tm_filter_may_pass(target->test, record->format) &&
-	                         tm_filter_passes(target->test, record, thread.name));
+	                         tm_filter_passes(target->test, record, task->thread.name));
 }
 
 #endif

@@ -141,6 +141,7 @@ void tm_threads_step(struct tm_threads *threads, const struct tm_record *record)
 	/* Some kernels do not say who is renamed. */
 	int32_t pid = bound->fields[PID] ? (int32_t)tm_bound_int(bound, PID, record) : record->pid;
 
+	threads->steps++;
 	if (bound->role == END) {
 		if (!threads->keeps_dead)
 			tm_keyed_remove(&threads->living, (uint32_t)pid, sizeof(struct entry));

@@ -23,7 +23,8 @@ struct tm_threads {
 	const struct tm_bound *const *bound;
 	const struct tm_catalog *catalog;
 	struct tm_keyed living;
-	uint32_t era;     /* raise it after lost events: the names from before no longer count */
+	uint32_t era; /* raise it after lost events: the names from before no longer count */
+	uint64_t steps;
 	bool knows_names; /* the trace has all renames */
 	bool sees_births;
 	bool keeps_dead; /* for the caller to set */
@@ -39,5 +40,11 @@ void tm_threads_step(struct tm_threads *threads, const struct tm_record *record)
 /* Valid until the next step. The name's pointer is NULL if it is unknown. */
 struct tm_thread tm_threads_get(const struct tm_threads *threads, int32_t pid);
 void tm_threads_free(struct tm_threads *threads);
+
+/* Never 0. While it stays the same, so do the answers of tm_threads_get(). */
+static inline uint64_t tm_threads_version(const struct tm_threads *threads)
+{
+	return threads->era + threads->steps;
+}
 
 #endif

@@ -85,6 +85,7 @@ struct tm_tool {
 	const struct tm_wanted *events;
 	bool names_threads;             /* at first as in its kind */
 	const char *record_flags;       /* of `tracemill record`, for a file that this tool can read */
+	bool prints_raw;                /* `out` gets text as it is, which is made safe on its way */
 	struct tm_instance_opts buffer; /* of a live run */
 	/* In place of tracing, as for a list. It opens a control if it needs one. */
 	int (*action)(struct tm_tool *tool, struct tm_error *err);
