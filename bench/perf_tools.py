@@ -13,16 +13,21 @@ from pathlib import Path
 import support
 
 READS = "dd if=/dev/vdb of=/dev/null iflag=direct bs=4k count=20000"
+KILLS = "perl -e 'for (1..40) { kill 0, 1 for 1..25000; select undef, undef, undef, 0.03 }'"
 # A tool with its flags, its workload, and the least that the ratio of CPU times may be.
 CASES = [
     ("iosnoop", READS, 5),
     ("iolatency", READS, 5),
     ("opensnoop", "perl -e 'open F, q(/etc/passwd) for 1..20000'", 5),
     ("killsnoop", "perl -e 'kill 0, 1 for 1..50000'", 5),
+    ("tpoint syscalls:sys_enter_kill", KILLS, 5),
+    ("functrace __x64_sys_kill", KILLS, 5),
 ]
 SCRIPT = """
 cp /job/tracemill /scratch; cd /scratch; mount -t cgroup2 none /sys/fs/cgroup; set -m
 ln -sf /usr/bin/gawk /etc/alternatives/awk; cat /usr/bin/{gawk,perl,dd} >/dev/null
+# The scripts use the top buffer, and would save time by losing events.
+echo 65536 > /sys/kernel/tracing/buffer_size_kb
 work() { local start=$EPOCHREALTIME; eval "$1" 2>/dev/null; took=$start,$EPOCHREALTIME; }
 used() { sed -n 's/^usage_usec //p' $group/cpu.stat; }
 measure() {
