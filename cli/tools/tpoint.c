@@ -24,7 +24,8 @@ const struct tool_command tpoint_tool = {
     .description = "Prints each event as the kernel's `trace_pipe` would: the task and its thread "
                    "id, the CPU, the state of interrupts and preemption, the time, and the event's "
                    "text. Use at most one of `-p`, `-L` and FILTER.\n"
-                   "The tool's own system calls are left out.",
+                   "The tool's own system calls are left out. With `--json`, each event has its "
+                   "`text`, and its numbers and strings as `fields`.",
     .needs = "Trace events (`CONFIG_EVENT_TRACING`).",
     .flags = flags,
     .examples = examples,
