@@ -90,6 +90,8 @@ int tm_instance_remember(struct tm_instance *instance, const char *file, struct 
 /* An option that the kernel lacks counts as off. */
 int tm_instance_set_option(struct tm_instance *instance, const char *name, bool on,
                            struct tm_error *err);
+/* Note how a claimed top buffer is set up, for a run that finds it so after a kill. */
+int tm_instance_sign(struct tm_instance *instance, struct tm_error *err);
 /* Close the files that it holds. */
 void tm_instance_release(struct tm_instance *instance);
 /* Fill an empty set of ranges with the CPUs that it traces and has buffers for. */

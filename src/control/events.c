@@ -290,6 +290,8 @@ static int switch_matching(struct tm_instance *instance, const char *pattern, co
 		rc = set_filters(instance, &events, filter, err);
 	if (!rc)
 		rc = switch_events(instance, &events, on, err);
+	if (!rc && tm_journal_has(&instance->control->journal, TM_UNDO_SIGN, "set_event"))
+		rc = tm_instance_sign(instance, err);
 	tm_buf_free(&events);
 	return rc;
 }

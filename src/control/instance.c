@@ -262,6 +262,17 @@ int tm_instance_remember(struct tm_instance *instance, const char *file, struct 
 	return tm_journal_remember(&instance->control->journal, instance, TM_UNDO_SETTING, file, err);
 }
 
+int tm_instance_sign(struct tm_instance *instance, struct tm_error *err)
+{
+	struct tm_journal *journal = &instance->control->journal;
+
+	if (instance->claim < 0 || !instance->owned)
+		return 0;
+	tm_journal_forget(journal, &instance->claim);
+	TM_TRY(tm_journal_remember(journal, &instance->claim, TM_UNDO_SIGN, "set_event", err));
+	return tm_journal_remember(journal, &instance->claim, TM_UNDO_SIGN, "current_tracer", err);
+}
+
 int tm_instance_set(struct tm_instance *instance, const char *file, const char *value,
                     struct tm_error *err)
 {
@@ -285,6 +296,8 @@ int tm_instance_set_option(struct tm_instance *instance, const char *name, bool 
 
 int tm_instance_set_tracing(struct tm_instance *instance, bool on, struct tm_error *err)
 {
+	if (on)
+		TM_TRY(tm_instance_sign(instance, err));
 	return tm_instance_set(instance, "tracing_on", on ? "1" : "0", err);
 }
 

@@ -159,7 +159,7 @@ static int try_step(const struct tm_tracefs *fs, const struct tm_step *step, str
 {
 	bool append = step->kind == TM_UNDO_TRIGGER || step->kind == TM_UNDO_PROBE;
 
-	if (step->kind == TM_UNDO_SPOOL)
+	if (step->kind >= TM_UNDO_SPOOL)
 		return 0;
 	if (step->kind != TM_UNDO_INSTANCE)
 		return tm_tracefs_write(fs, step->path, step->text, append, err);
@@ -262,6 +262,29 @@ static int load(struct tm_journal *journal, struct tm_warnings *warnings, struct
 	return rc;
 }
 
+/* If someone has set up the top buffer anew since the kill, it is theirs, with all it shares. */
+static void spare_new_user(struct tm_journal *journal)
+{
+	bool changed = false;
+
+	for (size_t i = 0; i < step_count(journal); i++) {
+		const struct tm_step *step = step_at(journal, i);
+
+		changed |= step->pending && step->kind == TM_UNDO_SIGN &&
+		           !tm_tracefs_is(journal->fs, step->path, step->text);
+	}
+	if (!changed || (tm_tracefs_is(journal->fs, "set_event", "") &&
+	                 tm_tracefs_is(journal->fs, "current_tracer", "nop")))
+		return;
+	for (size_t i = 0; i < step_count(journal); i++) {
+		struct tm_step *step = step_at(journal, i);
+
+		if (step->kind != TM_UNDO_PROBE && step->kind != TM_UNDO_TRIGGER &&
+		    strncmp(step->path, "instances/", strlen("instances/")) != 0)
+			finish(journal, step);
+	}
+}
+
 static void sweep_file(const struct tm_tracefs *fs, const char *file, struct tm_warnings *warnings)
 {
 	struct tm_journal journal = {.fs = fs, .file = file, .fd = open(file, O_RDWR | O_CLOEXEC)};
@@ -274,6 +297,7 @@ static void sweep_file(const struct tm_tracefs *fs, const char *file, struct tm_
 	bool dead = flock(journal.fd, LOCK_EX | LOCK_NB) == 0 && !fstat(journal.fd, &st) && st.st_nlink;
 	int rc = dead ? load(&journal, warnings, &err) : 0;
 
+	spare_new_user(&journal);
 	if (dead && (rc || tm_journal_undo(&journal, NULL, &err)))
 		tm_warn(warnings, "not all that a killed run left could be cleared: %s", err.message);
 	tm_journal_close(&journal, !dead || rc);

@@ -20,6 +20,7 @@ enum tm_undo {
 	TM_UNDO_PROBE,    /* append `text` */
 	TM_UNDO_GLOBAL,   /* write it */
 	TM_UNDO_SPOOL,    /* nothing: the user is told of the recording at `path` */
+	TM_UNDO_SIGN,     /* nothing: while `path` holds `text`, the top buffer is as we left it */
 	TM_UNDO_COUNT,
 };
 

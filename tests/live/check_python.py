@@ -6,13 +6,18 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from collections import defaultdict
+from itertools import accumulate
+from pathlib import Path
 
 import kernel
 import pytest
 from kernel import EVENT, FUNCTION, emit, numbers, run
 
 import tracemill
+
+pytestmark = pytest.mark.usefixtures("few_symbols")
 
 
 def columns(tables):
@@ -90,7 +95,7 @@ def test_the_delay_is_bounded_and_idleness_is_free():
             emit(number)
         time.sleep(0.5)
         for pause in 2, 0:
-            status = kernel.Path(f"/proc/self/task/{os.getpid()}/status").read_text()
+            status = Path(f"/proc/self/task/{os.getpid()}/status").read_text()
             used.append(int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0]))
             used.append(time.process_time())
             time.sleep(pause)
@@ -108,6 +113,18 @@ def test_the_delay_is_bounded_and_idleness_is_free():
     assert used[3] - used[1] < 0.05
     with pytest.raises(tracemill.Error, match="kept no events"):
         _ = session.trace
+
+
+def test_late_records_are_delivered_and_counted():
+    """With no time to spare, a CPU that is held up in the middle of an event makes it late."""
+    options = {"command": ["workload", "30000", "2"], "buffer_kb": 8192, "keep": False}
+    session = tracemill.record(EVENT, delay="1us", **options)
+    with warnings.catch_warnings(record=True, action="always") as caught, session:
+        times = columns(session.batches(EVENT, columns="common_ts"))[EVENT]["common_ts"]
+    late = sum(ts < before for ts, before in zip(times, accumulate(times, max), strict=True))
+    counted = sum(int(str(each.message).split(" events came too late")[0]) for each in caught)
+    assert len(times) == 60000
+    assert late <= counted
 
 
 def test_recording_goes_on_after_a_loop_is_left():

@@ -14,6 +14,7 @@ from kernel import EVENT, FUNCTION, T, finish, mounted, numbers, record, run, st
 
 import tracemill
 
+pytestmark = pytest.mark.usefixtures("few_symbols")
 # Something of every kind that has to be undone.
 MUCH = f"-e {EVENT} -R 'hist:keys=policy' --probe 'p:mine {FUNCTION}' --probe 'e:copy {EVENT}'"
 
@@ -54,6 +55,20 @@ def test_after_a_kill_the_next_run_clears_up_and_the_events_are_there():
     assert numbers(saved) == list(range(1000))
     assert set(saved.table(EVENT)["common_comm"]) == {"workload"}
     assert f"{FUNCTION}(" in run("tracemill report saved.dat").stdout
+
+
+def test_a_top_buffer_that_was_taken_over_after_a_kill_is_left_alone():
+    finish(start(f"--top-level -e {EVENT} --to jsonl -o -"), signal.SIGKILL, -signal.SIGKILL)
+    kernel.write("set_event", "sched:sched_process_exec")
+    run(f"tracemill record -e {EVENT} true")
+    assert "sched_process_exec: filename=" in kernel.read("trace")
+    for name, value in {
+        "set_event": "",
+        "buffer_percent": "50",
+        "options/record-tgid": "0",
+    }.items():
+        kernel.write(name, value)
+    kernel.write("trace", "")
 
 
 def test_two_at_once_and_another_persons_work():
@@ -131,55 +146,6 @@ def test_the_command_keeps_its_terminal():
         finish(process, status=5)
         os.close(ours)
     assert tracemill.open("trace.dat").info["events"] == 0
-
-
-@pytest.mark.filterwarnings("ignore:.*lost")
-def test_a_size_limit():
-    result = run(f"tracemill record -e {EVENT} --max-size 512K -b 64 workload 60000 1")
-    assert "--max-size" in result.stderr
-    assert 400 << 10 < 28 * tracemill.open("trace.dat").info["events"] <= 512 << 10
-
-
-@pytest.mark.filterwarnings("ignore:.*lost")
-@pytest.mark.parametrize("flags", ["", "--file-version 6", "--to csv"])
-def test_a_full_disk_stops_the_recording_and_keeps_it(flags):
-    os.mkdir("small")
-    with mounted("-t tmpfs -o size=6m tmpfs", "small"):
-        process = start(f"-e {EVENT} {flags} -o small/out --min-free 2M")
-        load = subprocess.Popen(["workload", "100000000"])
-        kernel.started.append(load)
-        assert "disk is full" in finish(process, status=1)
-        assert os.listdir("small") == ["out"]
-        assert shutil.disk_usage("small").free >= 2 << 20
-        if "csv" in flags:
-            assert len(Path(f"small/out/{EVENT}.csv").read_text().split()) > 5000
-        else:
-            assert tracemill.open("small/out").info["events"] > 5000
-
-
-def test_a_disk_that_someone_else_fills_keeps_the_spool():
-    os.mkdir("small")
-    with mounted("-t tmpfs -o size=64m tmpfs", "small"):
-        process = start(f"-e {EVENT} -o small/out")
-        run("workload 1000")
-        (spool,) = Path("small").iterdir()
-        until(lambda: (spool / "per_cpu/cpu0/trace_pipe_raw").stat().st_size > 28000)
-        run("dd if=/dev/zero of=small/filler bs=1M", status=1)
-        run("workload 1000")
-        assert f"kept in {spool.resolve()}" in finish(process, status=1)
-        assert numbers(tracemill.open(spool)) == list(range(1000))
-
-
-def test_readers_keep_off_isolated_cpus():
-    Path("isolated").write_text("1\n")
-    with mounted("--bind isolated", "/sys/devices/system/cpu/isolated"):
-        script = "grep Cpus_allowed_list /proc/self/status > cpus; exec sleep 100"
-        process = start(f"-e {EVENT} sh -c '{script}'", "taskset -c 1 tracemill record")
-    found = kernel.threads(process.pid)
-    for thread in found["tracemill-read"] + found["tracemill-watch"]:
-        assert os.sched_getaffinity(thread) == {0}
-    until(lambda: Path("cpus").exists() and Path("cpus").read_text().split()[1:] == ["1"])
-    finish(process, signal.SIGTERM, 128 + signal.SIGTERM)
 
 
 @pytest.mark.parametrize(

@@ -39,3 +39,13 @@ def unchanged(tmp_path, monkeypatch):
     kernel.started.clear()
     assert kernel.state() == before
     assert not [path for path in tmp_path.rglob("*") if "partial" in path.name]
+
+
+@pytest.fixture(scope="module")
+def few_symbols():
+    """Reading and packing them all is half the time of a short recording."""
+    few = Path("/tmp/kallsyms")
+    if not few.exists():
+        few.write_text(kernel.run("grep -E '_stext|sched_get_priority' /proc/kallsyms").stdout)
+    with kernel.mounted(f"--bind {few}", "/proc/kallsyms"):
+        yield
