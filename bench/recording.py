@@ -26,7 +26,7 @@ SCRIPT = """
 cp /job/{tracemill,workload} /scratch; cd /scratch; mkfifo ready done; TIMEFORMAT='%U %S'
 measure() {
   rm -f t.dat
-  { time $2 record -o t.dat $3 sh -c 'echo > ready; read < done; true' >/dev/null 2>&1; } 2>time &
+  { time $2 record -o t.dat $3 sh -c 'echo > ready; read line < done' >/dev/null 2>&1; } 2>time &
   read < ready; $4 >/dev/null; echo > done; wait
   events=$(./tracemill info t.dat 2>/dev/null | awk '$1 == "events" {print $2}')
   echo "$1,${2#./},$(tr ' ' , < time),$events,$(stat -c %s t.dat)" >> /job/results

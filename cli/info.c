@@ -6,8 +6,10 @@
 static void print_file(const struct tm_file_info *file)
 {
 	printf("file      %s\n", file->path);
-	printf("format    %s version %u, compression %s, %" PRIu64 " bytes\n", file->format,
-	       file->version, file->compression, file->size);
+	printf("format    %s", file->format);
+	if (file->version)
+		printf(" version %u", file->version);
+	printf(", compression %s, %" PRIu64 " bytes\n", file->compression, file->size);
 	if (*file->uname)
 		printf("kernel    %s\n", file->uname);
 	printf("machine   %u CPU%s, %u-bit, %s-endian\n", file->cpus, file->cpus == 1 ? "" : "s",

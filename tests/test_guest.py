@@ -1,6 +1,7 @@
 """Runs the tests of tests/live, which trace a kernel, as root in a guest: one boot a kernel."""
 
 import os
+import platform
 import shlex
 import subprocess
 import sys
@@ -9,6 +10,10 @@ from pathlib import Path
 import pytest
 
 import support
+
+# Only Debian 12 offers both kernels. Elsewhere there is the distribution's own.
+RELEASE = platform.freedesktop_os_release()
+ON_DEBIAN_12 = (RELEASE["ID"], RELEASE.get("VERSION_ID")) == ("debian", "12")
 
 
 def shares():
@@ -20,7 +25,7 @@ def shares():
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("series", ["6.1", "6.12"])
+@pytest.mark.parametrize("series", ["6.1", "6.12"] if ON_DEBIAN_12 else ["own"])
 def test_live_tracing(series, tmp_path):
     """TRACEMILL_GUEST_ARGS goes to the pytest in the guest, as in "-k probe"."""
     live = support.ROOT / "tests/live"
@@ -30,7 +35,7 @@ def test_live_tracing(series, tmp_path):
     settings += [f"PYTHONPATH={support.BUILD}/python", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]
     line = shlex.join(map(str, ["env", *settings, *command]))
     (tmp_path / "script").write_text(f"{line} {os.environ.get('TRACEMILL_GUEST_ARGS', '')}\n")
-    kernel = [] if series == "6.1" else ["-k", series]
+    kernel = ["-k", series] if series == "6.12" else []
     guest = [support.ROOT / "tools/guest", *kernel, *shares(), "-t", "900"]
     result = subprocess.run([*guest, tmp_path, tmp_path / "script"], env=support.ENV)
     assert result.returncode == 0

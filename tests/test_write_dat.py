@@ -1,6 +1,7 @@
 """Writing trace.dat, and reading a copy of tracefs."""
 
 import json
+import re
 import stat
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import support
 import trace_cmd
 import tracemill
-from compare import arrow_tables, assert_holds, assert_same, assert_same_tables, rows
+from compare import arrow_tables, assert_holds, assert_same, assert_same_tables, rows, timeline_rows
 from tracebuilder import Option, Trace, random_trace, read_dat, scheduler_trace
 
 LAYOUTS = {"zstd": {}, "none": {"compression": "none"}, "v6": {"file_version": 6}}
@@ -183,6 +184,26 @@ def test_a_copy_of_tracefs_opens(machine, tmp_path):
     assert_holds(trace, built)
     middle = built.events()[20_000].ts
     assert trace.select(start=middle).info["events"] == sum(e.ts >= middle for e in built.events())
+
+
+def test_a_real_copy_with_16_kib_pages_is_what_the_kernel_printed(unpack, tmp_path):
+    stem = support.SHIPPED / "x86_64-6.12-block-io-16k-subbuf"
+    support.run(
+        "tar", "-xf", unpack(stem.with_name(f"{stem.name}.tracefs.tar.zst")), "-C", tmp_path
+    )
+    text = unpack(stem.with_name(f"{stem.name}.txt.zst")).read_text()
+    lines = re.findall(r"-(\d+) +\[(\d+)\] \S+ +(\d+)\.(\d{6}): (\w+):", text)
+    trace = tracemill.open(tmp_path / f"{stem.name}.tracefs")
+    trace.convert(tmp_path / "out.dat", to="dat")
+    ours = timeline_rows(trace)
+    assert len(ours) > 5000
+    assert_same(
+        [((ts + 500) // 1000, cpu, pid, name) for ts, cpu, pid, name in ours],
+        [(int(s + us), int(cpu), int(pid), name) for pid, cpu, s, us, name in lines],
+    )
+    assert_same(
+        [(e.ts, e.cpu, e.pid, e.name) for e in trace_cmd.report(tmp_path / "out.dat")], ours
+    )
 
 
 def test_a_damaged_copy_is_named_and_can_be_salvaged(cli, tmp_path):

@@ -121,7 +121,7 @@ static int create_table(struct histogram *h, const char *event, struct tm_table 
 	return tm_table_create(strchr(event, '/') + 1, types, width, ret, err);
 }
 
-/* The kernel prints a key's bits as they are, with no sign. */
+/* Most kernels print a key's bits as they are, with no sign. */
 static int64_t with_sign(const struct item *item, uint64_t bits)
 {
 	unsigned spare = item->field && item->field->is_signed ? 64 - 8U * item->field->width : 0;
@@ -164,10 +164,13 @@ static struct tm_cell *parse_item(struct histogram *h, const struct item *item, 
 	} else if (item->form == LOG2 || item->form == BUCKET) {
 		find(text, item->form == LOG2 ? "^" : "-", NULL, &rest);
 	}
+	rest = tm_span_trim(rest);
+	bool negative = tm_span_skip(&rest, "-");
 	bool known =
 	    tm_span_number(&rest, item->form == HEX || item->form == ADDRESS_NAME ? 16 : 10, &number);
 	bool is_key = item < h->items + h->key_count;
 
+	number = negative ? 0 - number : number;
 	if (item->form == LOG2)
 		number = number < 64 ? (uint64_t)1 << number : UINT64_MAX;
 	else if (is_key && (item->form == DECIMAL || item->form == NAME_NUMBER))

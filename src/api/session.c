@@ -436,8 +436,9 @@ static int write_output(struct tm_session *session, struct tm_error *err)
 {
 	const struct tm_recorder *recorder = session->recorder;
 	struct tm_affinity *cpus = tm_machine_leave_isolated();
-	struct tm_dat_store_opts opts = {recorder->tap_count, session->compress, TM_HOST_BIG_ENDIAN,
-	                                 NULL, recorder->spool.path};
+	struct tm_dat_store_opts opts = {recorder->tap_count,  session->compress,
+	                                 TM_HOST_BIG_ENDIAN,   NULL,
+	                                 recorder->spool.path, true};
 	struct tm_dat_store *store = NULL;
 	int rc = tm_pool_create(
 	    (unsigned)TM_MIN(tm_pool_default_size(), 1 + recorder->kept / TM_MIB(4)), &opts.pool, err);

@@ -15,7 +15,8 @@ static size_t pack_zstd(struct tm_coder *coder, const void *in, size_t len, void
 {
 	if (!coder->zstd_out && !(coder->zstd_out = ZSTD_createCCtx()))
 		return 0;
-	size_t size = ZSTD_compressCCtx(coder->zstd_out, out, room, in, len, ZSTD_LEVEL);
+	size_t size =
+	    ZSTD_compressCCtx(coder->zstd_out, out, room, in, len, coder->hurried ? -1 : ZSTD_LEVEL);
 
 	return ZSTD_isError(size) ? 0 : size;
 }

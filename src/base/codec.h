@@ -15,6 +15,7 @@ enum tm_codec {
 
 /* One for each thread. Zeroed is ready. */
 struct tm_coder {
+	bool hurried; /* zstd takes a tenth less time, for a few percent more bytes */
 	struct ZSTD_CCtx_s *zstd_out;
 	struct ZSTD_DCtx_s *zstd_in;
 	struct z_stream_s *zlib_in;

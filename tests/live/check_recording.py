@@ -1,5 +1,6 @@
 """What `tracemill record` captures, and what it writes."""
 
+import contextlib
 import ctypes
 import json
 import os
@@ -11,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from kernel import BIN, EVENT, FUNCTION, T, emit, finish, numbers, record, run, start, until
+from kernel import BIN, EVENT, FUNCTION, T, emit, finish, numbers, record, run, start, until, write
 
 import tracemill
 
@@ -182,6 +183,18 @@ def test_markers_in_the_top_buffer_and_in_a_named_one():
         ("", "top", "sh"),
         ("app", "named", "sh"),
     ]
+
+
+def test_pages_of_whatever_size_the_kernel_has():
+    knob = T / "buffer_subbuf_size_kb"
+    with contextlib.ExitStack() as stack:
+        if knob.exists():
+            stack.callback(write, "buffer_size_kb", "1408")
+            stack.callback(write, knob.name, "4")
+            write(knob.name, "16")
+        trace = record(f"--top-level -e {EVENT} workload 20000")
+    assert trace.info["files"][0]["buffers"][0]["page_size"] == (16384 if knob.exists() else 4096)
+    assert numbers(trace) == list(range(20000))
 
 
 def test_other_formats_and_pipes():

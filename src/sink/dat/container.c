@@ -21,7 +21,6 @@ struct writer {
 	struct tm_buf plan, insertions;
 	uint64_t inserted;
 	struct tm_buf options, part, blob;
-	struct tm_coder coder;
 };
 
 int tm_dat_choose_layout(unsigned *version, const char *compression, bool *compress,
@@ -332,7 +331,7 @@ static void put_section(struct writer *w, enum tm_dat_id id, const struct tm_buf
 	size_t size = begin_section(w, id, compressed);
 
 	if (compressed)
-		tm_dat_pack(&w->coder, w->big_endian, content, &w->plan);
+		tm_dat_pack(tm_dat_store_coder(w->store), w->big_endian, content, &w->plan);
 	else
 		tm_buf_add(&w->plan, content->data, content->len);
 	patch(w, &w->plan, size, w->plan.len - size - 8, 8);
@@ -444,6 +443,5 @@ int tm_dat_write(const struct tm_source *source, unsigned version, struct tm_dat
 	tm_buf_free(&w.options);
 	tm_buf_free(&w.part);
 	tm_buf_free(&w.blob);
-	tm_coder_free(&w.coder);
 	return rc;
 }

@@ -110,8 +110,9 @@ static int start(struct writer *writer, const struct tm_trace *trace, bool compr
 	                        : tm_fail_memory(err));
 	for (size_t i = 0; i < all->source.lane_count; i++)
 		writer->builders[i].ring = all->ring;
-	struct tm_dat_store_opts store = {all->source.lane_count, compress, all->ring.abi.big_endian,
-	                                  tm_stream_pool(writer->stream), NULL};
+	struct tm_dat_store_opts store = {
+	    all->source.lane_count,         compress, all->ring.abi.big_endian,
+	    tm_stream_pool(writer->stream), NULL,     false};
 
 	TM_TRY(tm_dat_store_create(&store, &writer->store, err));
 	writer->chunk_size = tm_dat_store_chunk_size(writer->store, all->ring.page_size);

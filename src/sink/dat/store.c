@@ -64,6 +64,8 @@ int tm_dat_store_create(const struct tm_dat_store_opts *opts, struct tm_dat_stor
 		free(store);
 		return tm_fail_memory(err);
 	}
+	for (size_t i = 0; i < store->workers; i++)
+		store->coders[i].hurried = opts->hurried;
 	*ret = store;
 	return 0;
 }
@@ -219,6 +221,11 @@ int tm_dat_store_finish(struct tm_dat_store *store, struct tm_error *err)
 bool tm_dat_store_compresses(const struct tm_dat_store *store)
 {
 	return store->opts.compress;
+}
+
+struct tm_coder *tm_dat_store_coder(struct tm_dat_store *store)
+{
+	return store->coders;
 }
 
 uint64_t tm_dat_store_size(const struct tm_dat_store *store, size_t lane)

@@ -17,6 +17,7 @@ struct tm_dat_store_opts {
 	bool compress, big_endian;
 	struct tm_pool *pool; /* must outlive the last addition, and be canceled after a failure */
 	const char *folder;   /* for the temporary file; NULL: $TMPDIR */
+	bool hurried;         /* as in struct tm_coder */
 };
 
 int tm_dat_store_create(const struct tm_dat_store_opts *opts, struct tm_dat_store **ret,
@@ -35,6 +36,8 @@ int tm_dat_store_add_file(struct tm_dat_store *store, size_t lane, int fd, uint6
 int tm_dat_store_finish(struct tm_dat_store *store, struct tm_error *err);
 
 bool tm_dat_store_compresses(const struct tm_dat_store *store);
+/* For the caller's thread, once the store is finished. */
+struct tm_coder *tm_dat_store_coder(struct tm_dat_store *store);
 /* In the file; 0 if it is empty. */
 uint64_t tm_dat_store_size(const struct tm_dat_store *store, size_t lane);
 int tm_dat_store_copy(struct tm_dat_store *store, size_t index, struct tm_output *output,

@@ -13,6 +13,7 @@
 #include "source/live/recorder.h"
 
 #define MAX_DEFAULT_FLOOR ((uint64_t)1 << 30)
+#define MEASURE_INTERVAL (100 * (int64_t)TM_MILLISECOND)
 /* For the output's header, the symbols aside. */
 #define HEADER_ROOM TM_KIB(256)
 /* A sink may hold this much in memory when it is told to finish. */
@@ -43,6 +44,19 @@ static uint64_t disk_room(const struct tm_recorder *recorder)
 	uint64_t free = free_space(recorder);
 
 	return (free - TM_MIN(needed, free)) * 100 / (100 + percent);
+}
+
+/* The same, asking the file system only now and then while there is plenty. */
+static uint64_t recent_disk_room(struct tm_recorder *recorder)
+{
+	uint64_t since = recorder->kept - recorder->measured_kept;
+	int64_t now = tm_now(CLOCK_MONOTONIC_COARSE);
+
+	if (since < recorder->measured_room / 64 && now - recorder->measured_at < MEASURE_INTERVAL)
+		return recorder->measured_room - since;
+	recorder->measured_at = now;
+	recorder->measured_kept = recorder->kept;
+	return recorder->measured_room = disk_room(recorder);
 }
 
 static uint64_t size_room(const struct tm_recorder *recorder)
@@ -141,7 +155,7 @@ size_t tm_keep_admit(struct tm_recorder *recorder, struct tm_tap *tap, struct tm
 	struct tm_error cause;
 
 	pthread_mutex_lock(&recorder->room_lock);
-	uint64_t on_disk = disk_room(recorder), room = TM_MIN(on_disk, size_room(recorder));
+	uint64_t on_disk = recent_disk_room(recorder), room = TM_MIN(on_disk, size_room(recorder));
 	size_t len = tap->cut ? 0 : (size_t)TM_MIN(pages.len, room - room % ring->page_size);
 	bool near = room - len <= recorder->headroom || len < pages.len;
 
@@ -168,8 +182,7 @@ static int spool_pages(struct tm_recorder *recorder, struct tm_tap *tap, struct 
                        struct tm_error *err)
 {
 	size_t len = tm_keep_admit(recorder, tap, pages);
-	int rc = tm_write_all(tap->spool, TM_PATH("the recording in %s", recorder->spool.path),
-	                      pages.ptr, len, NULL, err);
+	int rc = tm_write_all(tap->spool, recorder->spool.path, pages.ptr, len, NULL, err);
 
 	tap->cut |= rc != 0;
 	if (!rc)

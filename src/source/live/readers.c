@@ -1,4 +1,5 @@
 /* The threads that move pages from the taps to the spool. */
+#include <sched.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -8,14 +9,17 @@
 #include "control/machine.h"
 #include "source/live/recorder.h"
 
-#define MAX_READERS 16
+#define MAX_READERS 64
 /* They do little, but must get their turn on a machine that is busy. */
 #define NICENESS (-10)
 /* The most that a kill loses of a slow trickle of events. */
 #define FLUSH_INTERVAL TM_SECOND
 #define MAX_NAMES_INTERVAL (16 * (int64_t)TM_SECOND)
 /* Older kernels wake a reader for any event, whatever buffer_percent says. */
-#define FALSE_ALARM_PAUSE_US 5000
+#define MAX_FALSE_ALARMS 3
+#define FALSE_ALARM_PAUSE_US 2000
+/* A ring below this size fills in the time that another CPU may take to get to its reader. */
+#define SMALL_RING TM_MIB(1)
 
 /* Reader n has the taps n, n + count, n + 2 * count and so on. */
 struct tm_reader_thread {
@@ -27,7 +31,35 @@ struct tm_reader_thread {
 	struct pollfd *fds; /* its taps', then `pause_fd` */
 	size_t tap_count;
 	struct tm_pump pump;
+	unsigned false_alarms; /* in a row */
+	bool moved;
 };
+
+/*
+ * A reader runs where the scheduler finds room, which disturbs the traced work least. If that does
+ * not keep up, it moves to the CPU that it reads, where it holds up the writer instead.
+ */
+static void move_to_writer(struct tm_reader_thread *reader)
+{
+	const struct tm_tap *taps = &reader->recorder->taps[reader->number];
+	bool needed = false;
+	cpu_set_t cpus;
+
+	for (size_t i = 0; i < reader->tap_count; i++) {
+		const struct tm_tap *tap = &taps[i * reader->count];
+
+		if (tap->cpu != taps->cpu)
+			return;
+		needed |= tap->counted || tap->of->size < SMALL_RING;
+	}
+	reader->moved = needed;
+	if (!needed || sched_getaffinity(0, sizeof(cpus), &cpus) != 0 ||
+	    !CPU_ISSET((size_t)taps->cpu, &cpus))
+		return;
+	CPU_ZERO(&cpus);
+	CPU_SET((size_t)taps->cpu, &cpus);
+	sched_setaffinity(0, sizeof(cpus), &cpus);
+}
 
 static int drain_taps(struct tm_reader_thread *reader, bool all, struct tm_error *err)
 {
@@ -41,7 +73,8 @@ static int drain_taps(struct tm_reader_thread *reader, bool all, struct tm_error
 		                    tm_keep_pages, recorder, &any, err));
 		fruitful |= any;
 	}
-	if (!fruitful)
+	reader->false_alarms = fruitful ? 0 : reader->false_alarms + 1;
+	if (reader->false_alarms > MAX_FALSE_ALARMS)
 		usleep(FALSE_ALARM_PAUSE_US);
 	return 0;
 }
@@ -52,6 +85,8 @@ static int read_until_paused(struct tm_reader_thread *reader, struct tm_error *e
 	int64_t start = tm_now(CLOCK_MONOTONIC), flush = start + FLUSH_INTERVAL, names = flush;
 
 	for (;;) {
+		if (!reader->moved)
+			move_to_writer(reader);
 		tm_poll_until(reader->fds, reader->tap_count + 1, flush);
 		if (reader->fds[reader->tap_count].revents)
 			return 0;

@@ -55,8 +55,10 @@ struct tm_recorder {
 
 	struct tm_spool spool;
 	int disk;                  /* something on the file system to leave room on, or -1 */
-	pthread_mutex_t room_lock; /* for `kept` */
-	uint64_t kept, reserve, headroom, hold_limit;
+	pthread_mutex_t room_lock; /* for the next four */
+	uint64_t kept, measured_room, measured_kept;
+	int64_t measured_at;
+	uint64_t reserve, headroom, hold_limit;
 	_Atomic uint64_t held, lost;
 
 	pthread_mutex_t lock; /* between a live source and the session, for all of the above */
