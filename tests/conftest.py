@@ -1,6 +1,7 @@
 """Fixtures for all tests. TRACEMILL_BUILD names the build to test; the Makefile sets it."""
 
 import os
+import platform
 import sys
 
 import pyarrow
@@ -11,6 +12,23 @@ from tracebuilder import LAYOUTS, scheduler_trace, stretch
 
 sys.path.insert(0, str(support.BUILD / "python"))
 pytest.register_assert_rewrite("compare")
+
+
+RELEASE = platform.freedesktop_os_release()
+ON_DEBIAN_12 = (RELEASE["ID"], RELEASE.get("VERSION_ID")) == ("debian", "12")
+
+
+def pytest_configure(config):
+    if ON_DEBIAN_12:
+        return
+    if os.environ.get("TRACEMILL_ALL_TESTS"):
+        raise pytest.UsageError("every test must run here, and some need Debian 12")
+    config.option.markexpr = f"not debian12 and ({config.option.markexpr or 'not debian12'})"
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not ON_DEBIAN_12:
+        terminalreporter.line("Left out: the tests that need Debian 12's trace-cmd or kernels.")
 
 
 def pytest_sessionstart(session):

@@ -25,6 +25,7 @@ def shares():
 
 
 @pytest.mark.guest
+@pytest.mark.debian12
 @pytest.mark.parametrize("series", ["6.1", "6.12"] if ON_DEBIAN_12 else ["own"])
 def test_live_tracing(series, tmp_path):
     """TRACEMILL_GUEST_ARGS goes to the pytest in the guest, as in "-k probe"."""

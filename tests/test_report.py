@@ -13,6 +13,8 @@ import support
 import tracemill
 from tracebuilder import Trace, random_trace, scheduler_trace
 
+pytestmark = pytest.mark.debian12
+
 
 def columns(text, index):
     return [line.split()[index] for line in text.splitlines()[1:]]

@@ -7,6 +7,8 @@ import pytest
 import reports
 import support
 
+pytestmark = pytest.mark.debian12
+
 # trace-cmd 3.1.6 lacks zlib, and takes another recorder's option for a count of CPUs.
 UNREADABLE = ("x86_64-6.1-zlib.dat", "x86_64-4.11-amdgpu-option8.dat")
 ALL_EVENTS = support.SHIPPED / "x86_64-6.12-all-events.dat"

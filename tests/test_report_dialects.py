@@ -8,6 +8,8 @@ import pytest
 import reports
 from tracebuilder import Trace
 
+pytestmark = pytest.mark.debian12
+
 KERNEL = 0xFFFFFFFF81000000
 FUNCTIONS = ["alpha", "beta", "gamma", "delta", "alpha", "epsilon", "end"]
 LONG = "unsigned long"

@@ -9,7 +9,7 @@ import support
 LINE = re.compile(
     r"^(?:CPU:(?P<gap>\d+) \[(?:(?P<lost>-?\d+) )?EVENTS DROPPED\]"
     r"|(?: *(?P<buffer>\w+): )? *.{0,64}?-(?P<pid>\d+) +\[(?P<cpu>\d+)\]"
-    r"(?: ?[a-zA-Z.][\w.]{3,5} )? *(?P<ts>\d+(?:\.\d{9})?): (?P<name>[\w-]+): *)",
+    r"(?:-0x[0-9a-f]+| ?[a-zA-Z.][\w.]{3,5} )? *(?P<ts>\d+(?:\.\d{9})?): (?P<name>[\w-]+): *)",
     re.MULTILINE,
 )
 
