@@ -1,7 +1,6 @@
 """Fixtures for all tests. TRACEMILL_BUILD names the build to test; the Makefile sets it."""
 
 import os
-import platform
 import sys
 
 import pyarrow
@@ -14,12 +13,8 @@ sys.path.insert(0, str(support.BUILD / "python"))
 pytest.register_assert_rewrite("compare")
 
 
-RELEASE = platform.freedesktop_os_release()
-ON_DEBIAN_12 = (RELEASE["ID"], RELEASE.get("VERSION_ID")) == ("debian", "12")
-
-
 def pytest_configure(config):
-    if ON_DEBIAN_12:
+    if support.ON_DEBIAN_12:
         return
     if os.environ.get("TRACEMILL_ALL_TESTS"):
         raise pytest.UsageError("every test must run here, and some need Debian 12")
@@ -27,8 +22,8 @@ def pytest_configure(config):
 
 
 def pytest_terminal_summary(terminalreporter):
-    if not ON_DEBIAN_12:
-        terminalreporter.line("Left out: the tests that need Debian 12's trace-cmd or kernels.")
+    if not support.ON_DEBIAN_12:
+        terminalreporter.line("Left out: the tests that need Debian 12's trace-cmd.")
 
 
 def pytest_sessionstart(session):

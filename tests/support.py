@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ BUILD = Path(os.environ.get("TRACEMILL_BUILD", ROOT / "build/release")).resolve(
 COMMAND = BUILD / "bin/tracemill"
 SHIPPED = ROOT / "tests/traces"
 CRASH = 99
+RELEASE = platform.freedesktop_os_release()
+ON_DEBIAN_12 = (RELEASE["ID"], RELEASE.get("VERSION_ID")) == ("debian", "12")
 
 # Only a Python that loads the extension needs the sanitizer's runtime put in front.
 PYTHON_ENV = os.environ | {"PYTHONPATH": f"{BUILD / 'python'}:{ROOT / 'tests'}"}

@@ -1,7 +1,6 @@
 """Runs the tests of tests/live, which trace a kernel, as root in a guest: one boot a kernel."""
 
 import os
-import platform
 import shlex
 import subprocess
 import sys
@@ -10,10 +9,6 @@ from pathlib import Path
 import pytest
 
 import support
-
-# Only Debian 12 offers both kernels. Elsewhere there is the distribution's own.
-RELEASE = platform.freedesktop_os_release()
-ON_DEBIAN_12 = (RELEASE["ID"], RELEASE.get("VERSION_ID")) == ("debian", "12")
 
 
 def shares():
@@ -24,9 +19,9 @@ def shares():
     return [word for path in sorted(outermost - {Path("/usr")}) for word in ("-r", path)]
 
 
+# Only Debian 12 offers both kernels. Elsewhere there is the distribution's own.
 @pytest.mark.guest
-@pytest.mark.debian12
-@pytest.mark.parametrize("series", ["6.1", "6.12"] if ON_DEBIAN_12 else ["own"])
+@pytest.mark.parametrize("series", ["6.1", "6.12"] if support.ON_DEBIAN_12 else ["own"])
 def test_live_tracing(series, tmp_path):
     """TRACEMILL_GUEST_ARGS goes to the pytest in the guest, as in "-k probe"."""
     live = support.ROOT / "tests/live"
