@@ -13,7 +13,7 @@ from pathlib import Path
 
 import support
 
-RUNS = 3
+RUNS = 5
 EVENT = "syscalls:sys_enter_sched_get_priority_min"
 # A name, the flags of both recorders, the workload, and the events that it is known to make.
 CASES = [

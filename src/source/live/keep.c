@@ -138,6 +138,7 @@ int tm_keep_start(struct tm_recorder *recorder, struct tm_error *err)
 	for (struct tm_tap *tap = recorder->taps; tap < recorder->taps + recorder->tap_count; tap++) {
 		const char *name = tap->of->buffer.name;
 
+		tap->direct = !recorder->opts.last;
 		TM_TRY(tm_spool_open(&recorder->spool,
 		                     TM_PATH("%s%s%sper_cpu/cpu%d/trace_pipe_raw",
 		                             *name ? "instances/" : "", name, *name ? "/" : "", tap->cpu),
@@ -162,7 +163,7 @@ size_t tm_keep_admit(struct tm_recorder *recorder, struct tm_tap *tap, struct tm
 	recorder->kept += len;
 	pthread_mutex_unlock(&recorder->room_lock);
 	tap->cut = len < pages.len;
-	for (size_t at = 0; at < len; at += ring->page_size)
+	for (size_t at = 0; pages.ptr && at < len; at += ring->page_size)
 		recorder->lost += (uint64_t)TM_MAX(tm_page_lost(ring, (const uint8_t *)pages.ptr + at), 0);
 	/* One that has ended for another reason, and gets all in, has met no limit. */
 	if (!near || (recorder->end && !tap->cut))
@@ -182,7 +183,7 @@ static int spool_pages(struct tm_recorder *recorder, struct tm_tap *tap, struct 
                        struct tm_error *err)
 {
 	size_t len = tm_keep_admit(recorder, tap, pages);
-	int rc = tm_write_all(tap->spool, recorder->spool.path, pages.ptr, len, NULL, err);
+	int rc = tm_tap_spool(tap, pages, len, recorder->spool.path, err);
 
 	tap->cut |= rc != 0;
 	if (!rc)

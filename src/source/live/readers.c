@@ -18,8 +18,6 @@
 /* Older kernels wake a reader for any event, whatever buffer_percent says. */
 #define MAX_FALSE_ALARMS 3
 #define FALSE_ALARM_PAUSE_US 2000
-/* A ring below this size fills in the time that another CPU may take to get to its reader. */
-#define SMALL_RING TM_MIB(1)
 
 /* Reader n has the taps n, n + count, n + 2 * count and so on. */
 struct tm_reader_thread {
@@ -32,33 +30,49 @@ struct tm_reader_thread {
 	size_t tap_count;
 	struct tm_pump pump;
 	unsigned false_alarms; /* in a row */
-	bool moved;
+	uint64_t lost;         /* in its taps, when it last moved */
+	cpu_set_t other_cpus;  /* where its next move goes; empty if it stays */
 };
 
 /*
  * A reader runs where the scheduler finds room, which disturbs the traced work least. If that does
- * not keep up, it moves to the CPU that it reads, where it holds up the writer instead.
+ * not keep up, it moves to the CPU that it reads, where it holds up the writer instead. If it loses
+ * events there too, as it does under a real-time task, it moves back.
  */
-static void move_to_writer(struct tm_reader_thread *reader)
+static void move(struct tm_reader_thread *reader)
+{
+	cpu_set_t here;
+
+	if (CPU_COUNT(&reader->other_cpus) && sched_getaffinity(0, sizeof(here), &here) == 0 &&
+	    sched_setaffinity(0, sizeof(here), &reader->other_cpus) == 0)
+		reader->other_cpus = here;
+}
+
+static void settle(struct tm_reader_thread *reader)
 {
 	const struct tm_tap *taps = &reader->recorder->taps[reader->number];
-	bool needed = false;
-	cpu_set_t cpus;
+	bool small = false;
+	cpu_set_t allowed;
 
 	for (size_t i = 0; i < reader->tap_count; i++) {
-		const struct tm_tap *tap = &taps[i * reader->count];
-
-		if (tap->cpu != taps->cpu)
+		if (taps[i * reader->count].cpu != taps->cpu)
 			return;
-		needed |= tap->counted || tap->of->size < SMALL_RING;
+		small |= taps[i * reader->count].of->size < TM_SMALL_RING;
 	}
-	reader->moved = needed;
-	if (!needed || sched_getaffinity(0, sizeof(cpus), &cpus) != 0 ||
-	    !CPU_ISSET((size_t)taps->cpu, &cpus))
-		return;
-	CPU_ZERO(&cpus);
-	CPU_SET((size_t)taps->cpu, &cpus);
-	sched_setaffinity(0, sizeof(cpus), &cpus);
+	if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0 &&
+	    CPU_ISSET((size_t)taps->cpu, &allowed))
+		CPU_SET((size_t)taps->cpu, &reader->other_cpus);
+	if (small)
+		move(reader);
+}
+
+static uint64_t count_lost(const struct tm_reader_thread *reader)
+{
+	uint64_t lost = 0;
+
+	for (size_t i = 0; i < reader->tap_count; i++)
+		lost += reader->recorder->taps[reader->number + i * reader->count].counted;
+	return lost;
 }
 
 static int drain_taps(struct tm_reader_thread *reader, bool all, struct tm_error *err)
@@ -73,6 +87,10 @@ static int drain_taps(struct tm_reader_thread *reader, bool all, struct tm_error
 		                    tm_keep_pages, recorder, &any, err));
 		fruitful |= any;
 	}
+	if (count_lost(reader) != reader->lost) {
+		reader->lost = count_lost(reader);
+		move(reader);
+	}
 	reader->false_alarms = fruitful ? 0 : reader->false_alarms + 1;
 	if (reader->false_alarms > MAX_FALSE_ALARMS)
 		usleep(FALSE_ALARM_PAUSE_US);
@@ -85,8 +103,6 @@ static int read_until_paused(struct tm_reader_thread *reader, struct tm_error *e
 	int64_t start = tm_now(CLOCK_MONOTONIC), flush = start + FLUSH_INTERVAL, names = flush;
 
 	for (;;) {
-		if (!reader->moved)
-			move_to_writer(reader);
 		tm_poll_until(reader->fds, reader->tap_count + 1, flush);
 		if (reader->fds[reader->tap_count].revents)
 			return 0;
@@ -112,6 +128,8 @@ static void *run(void *context)
 	reader->tid = gettid();
 	if (getpriority(PRIO_PROCESS, (id_t)reader->tid) > NICENESS)
 		setpriority(PRIO_PROCESS, (id_t)reader->tid, NICENESS);
+	reader->lost = count_lost(reader);
+	settle(reader);
 	sem_post(reader->ready);
 	if (read_until_paused(reader, &err))
 		tm_recorder_fail(reader->recorder, &err);

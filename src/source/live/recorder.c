@@ -11,6 +11,8 @@
 
 /* Earlier than the kernel's 50, which leaves more room for a reader that is slow to wake. */
 #define WAKE_PERCENT 25
+/* The reader of a small ring runs on its CPU, where it wakes at once, and often. */
+#define SMALL_WAKE_PERCENT 50
 /* Besides two for each tap, and one more when the spool is opened as a trace. */
 #define SPARE_FILES 256
 
@@ -127,7 +129,8 @@ static int describe_buffer(struct tm_recorder *recorder, struct tm_tapped *tappe
 	tapped->size = strtoull(text->data, NULL, 10) * 1024;
 	/* The page that is being written counts as full, and must not be enough. */
 	tapped->percent =
-	    (unsigned)TM_MAX(WAKE_PERCENT, 100 / TM_MAX(tapped->size / tapped->ring.page_size, 2) + 1);
+	    (unsigned)TM_MAX(tapped->size < TM_SMALL_RING ? SMALL_WAKE_PERCENT : WAKE_PERCENT,
+	                     100 / TM_MAX(tapped->size / tapped->ring.page_size, 2) + 1);
 	return tapped->buffer.clock ? 0 : tm_fail_memory(err);
 }
 

@@ -4,11 +4,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/output.h"
 #include "base/span.h"
 #include "control/machine.h"
 
 /* Moved at a time: few system calls, and yet it stays in the cache. */
 #define STEP TM_KIB(256)
+/* From this much on, asking whether anything was lost is cheaper than a copy to look at. */
+#define MIN_DIRECT TM_KIB(64)
 
 static struct tm_path file_of(const struct tm_tap *tap, const char *name)
 {
@@ -193,6 +196,53 @@ static int make_pipe(struct tm_pump *pump, struct tm_error *err)
 	return 0;
 }
 
+static void close_pipe(struct tm_pump *pump)
+{
+	if (pump->has_pipe) {
+		close(pump->pipe[0]);
+		close(pump->pipe[1]);
+	}
+	pump->has_pipe = false;
+}
+
+static bool can_pass_unseen(const struct tm_tap *tap, ssize_t len)
+{
+	uint64_t overrun;
+
+	return tap->direct && len >= (ssize_t)MIN_DIRECT && !tap->counted && !tap->cut &&
+	       !read_overrun(tap, &overrun, NULL) && !overrun;
+}
+
+int tm_tap_spool(const struct tm_tap *tap, struct tm_span pages, size_t len, const char *name,
+                 struct tm_error *err)
+{
+	char piece[4096];
+
+	if (pages.ptr)
+		return tm_write_all(tap->spool, name, pages.ptr, len, NULL, err);
+	for (ssize_t moved; len; len -= (size_t)moved) {
+		if ((moved = splice(tap->pipe, NULL, tap->spool, NULL, len, 0)) > 0)
+			continue;
+		/* Not every file system takes a splice, and a write says best what else is wrong. */
+		if ((moved = read(tap->pipe, piece, TM_MIN(len, sizeof(piece)))) <= 0)
+			return tm_fail_errno(err, "cannot write %s", name);
+		TM_TRY(tm_write_all(tap->spool, name, piece, (size_t)moved, NULL, err));
+	}
+	return 0;
+}
+
+static int hand_over(struct tm_tap *tap, struct tm_pump *pump, tm_take_fn *take, void *context,
+                     struct tm_error *err)
+{
+	tap->pipe = pump->pipe[0];
+	int rc = pump->fetched.len ? take(context, tap, pump->fetched, err) : 0;
+
+	/* What it left there must not come out with the next tap's pages. */
+	if (!pump->fetched.ptr && (rc || tap->cut))
+		close_pipe(pump);
+	return rc;
+}
+
 /* Replace the pump's pages: by full ones, as splice() takes no others, or by a single one. */
 static int fetch(struct tm_tap *tap, struct tm_pump *pump, bool full, struct tm_error *err)
 {
@@ -200,11 +250,17 @@ static int fetch(struct tm_tap *tap, struct tm_pump *pump, bool full, struct tm_
 	ssize_t got;
 
 	pump->pages.len = 0;
+	pump->fetched = (struct tm_span){0};
 	TM_TRY(tm_buf_reserve(&pump->pages, most) ? make_pipe(pump, err) : tm_fail_memory(err));
 	do
 		got = full ? splice(tap->fd, NULL, pump->pipe[1], NULL, most, SPLICE_F_NONBLOCK)
 		           : read(tap->fd, pump->pages.data, most);
 	while (got < 0 && errno == EINTR);
+	if (full && can_pass_unseen(tap, got)) {
+		pump->fetched.len = (size_t)got;
+		tap->mid_page = false;
+		return 0;
+	}
 	if (got > 0 && full)
 		got = read(pump->pipe[0], pump->pages.data, (size_t)got);
 	if (got < 0 && errno != EAGAIN)
@@ -217,7 +273,9 @@ static int fetch(struct tm_tap *tap, struct tm_pump *pump, bool full, struct tm_
 	tap->mid_page = !full;
 	if (tap->of->censor.change)
 		TM_TRY(censor(pump, tap->of, err));
-	return count_losses(tap, pump, err);
+	TM_TRY(count_losses(tap, pump, err));
+	pump->fetched = (struct tm_span){pump->pages.data, pump->pages.len};
+	return 0;
 }
 
 int tm_tap_drain(struct tm_tap *tap, struct tm_pump *pump, bool all, tm_take_fn *take,
@@ -231,28 +289,23 @@ int tm_tap_drain(struct tm_tap *tap, struct tm_pump *pump, bool all, tm_take_fn 
 	for (int pass = 0; pass < 2; pass++) {
 		do {
 			TM_TRY(fetch(tap, pump, true, err));
-			if (pump->pages.len)
-				TM_TRY(
-				    take(context, tap, (struct tm_span){pump->pages.data, pump->pages.len}, err));
-			*any |= pump->pages.len;
-			left -= (int64_t)pump->pages.len;
-		} while (left > 0 && (all ? pump->pages.len : pump->pages.len >= STEP));
+			TM_TRY(hand_over(tap, pump, take, context, err));
+			*any |= pump->fetched.len;
+			left -= (int64_t)pump->fetched.len;
+		} while (left > 0 && (all ? pump->fetched.len : pump->fetched.len >= STEP));
 		if (!all && (pass || *any || !tap->mid_page))
 			break;
 		TM_TRY(fetch(tap, pump, false, err));
-		if (!pump->pages.len)
+		if (!pump->fetched.len)
 			break;
-		TM_TRY(take(context, tap, (struct tm_span){pump->pages.data, pump->pages.len}, err));
+		TM_TRY(hand_over(tap, pump, take, context, err));
 	}
 	return 0;
 }
 
 void tm_pump_free(struct tm_pump *pump)
 {
-	if (pump->has_pipe) {
-		close(pump->pipe[0]);
-		close(pump->pipe[1]);
-	}
+	close_pipe(pump);
 	tm_buf_free(&pump->pages);
 	tm_block_free(&pump->block);
 	tm_buf_free(&pump->builder.pages);

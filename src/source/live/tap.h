@@ -31,16 +31,22 @@ struct tm_tap {
 
 	/* Where its pages go. */
 	int spool;
+	bool direct; /* whoever takes them can do so from a pipe */
+	int pipe;    /* where they wait, if they are handed over without a pointer */
 	_Atomic uint64_t spooled;
 	bool cut;                        /* a limit kept some out, so no later one may follow */
 	struct tm_held *oldest, *newest; /* what a flight recorder holds */
 	int64_t whole_from; /* if memory ran short for that: the time from which it has all */
 };
 
+/* A ring below this size fills in the time that another CPU may take to get to its reader. */
+#define TM_SMALL_RING TM_MIB(1)
+
 /* What one thread needs to drain any taps. Zeroed is ready. */
 struct tm_pump {
 	int pipe[2];
 	bool has_pipe;
+	struct tm_span fetched; /* in `pages`, or with no pointer still in the pipe */
 	struct tm_buf pages;
 	struct tm_block block;
 	struct tm_page_builder builder;
@@ -57,6 +63,9 @@ int tm_tap_open(struct tm_tap *tap, struct tm_error *err);
  */
 int tm_tap_drain(struct tm_tap *tap, struct tm_pump *pump, bool all, tm_take_fn *take,
                  void *context, bool *any, struct tm_error *err);
+/* Append @len bytes of the pages that are being handed over to its spool. */
+int tm_tap_spool(const struct tm_tap *tap, struct tm_span pages, size_t len, const char *name,
+                 struct tm_error *err);
 /* The text of its `stats` file. */
 int tm_tap_stats(const struct tm_tap *tap, struct tm_buf *out, struct tm_error *err);
 /* The time on its clock, which the kernel gives to a microsecond. */
