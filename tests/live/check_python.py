@@ -176,7 +176,8 @@ def test_histograms_are_tables():
         )
 
     assert counts(small, "policy") == {9: 20, 19: 20, 29: 10}
-    assert counts(results, "ret") == {0: 8, 1: 4, -22: 1088}
+    # Newer kernels know one more policy.
+    assert counts(results, "ret") in ({0: 8, 1: 4, -22: 1088}, {0: 10, 1: 4, -22: 1086})
     assert counts(names, "filename") == {"/tmp/bin/workload": 2}
     assert "do_syscall_64+" in stacks.table()["stacktrace"][0]
     assert "load_elf_phdrs" in sites.table()["call_site_name"]
