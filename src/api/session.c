@@ -19,6 +19,8 @@
 #define MAX_DEFAULT_TOTAL_KB (128 * 1024)
 /* The room for compressed pages, which are written twice. */
 #define COMPRESSED_PERCENT 50
+/* One thread packs this much in a third of a second; the other CPUs are left to the machine. */
+#define BYTES_PER_THREAD TM_MIB(256)
 
 struct tm_session {
 	struct tm_session_opts opts; /* of its strings, only `output` is kept */
@@ -441,7 +443,8 @@ static int write_output(struct tm_session *session, struct tm_error *err)
 	                                 recorder->spool.path, true};
 	struct tm_dat_store *store = NULL;
 	int rc = tm_pool_create(
-	    (unsigned)TM_MIN(tm_pool_default_size(), 1 + recorder->kept / TM_MIB(4)), &opts.pool, err);
+	    (unsigned)TM_MIN(tm_pool_default_size(), 1 + recorder->kept / BYTES_PER_THREAD), &opts.pool,
+	    err);
 
 	if (!rc)
 		rc = tm_dat_store_create(&opts, &store, err);
