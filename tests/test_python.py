@@ -125,3 +125,14 @@ def test_importing_needs_none_of_the_extras():
     assert not {"pyarrow", "pandas", "polars", "duckdb"} & set(
         support.run_python(code).stdout.split()
     )
+
+
+def test_raw_records_decode_by_the_formats(small):
+    trace = tracemill.open(small)
+    formats = {format.name: format for format in trace.formats()}
+    decoder, work = tracemill.Decoder(formats["work"].text), trace.table("work")
+    records = list(trace.raw_records(events="work"))
+    assert {record.id for record in records} == {formats["work"].id}
+    assert [record.ts for record in records] == work["common_ts"].tolist()
+    assert [record.comm for record in records] == work["common_comm"].tolist()
+    assert [decoder.record(r.data).fields["level"] for r in records] == work["level"].tolist()

@@ -172,7 +172,8 @@ def test_probes_call_back_with_records_that_can_be_kept(calls):
     assert info.startswith(' run: argv0="workload" argv1="5"')
     assert tc.kprobe_parse_record_array_field(*calls[0], "argv") == ["workload", "5", "1"]
     assert values(calls, "on", "n") == [0, 1, 2, 3, 4]
-    assert values(calls, "back", "arg1") == [0, 1, 1, 0, 2**64 - 22]
+    # A kernel that knows the function's type gives the value a sign.
+    assert [n % 2**64 for n in values(calls, "back", "arg1")] == [0, 1, 1, 0, 2**64 - 22]
     assert [r.time() for _, r in calls] == sorted(r.time() for _, r in calls)
     assert event.get_pid(record) != os.getpid() and event.field_names()[-1] == "n"
     with pytest.raises(ft.tep_error):
@@ -279,6 +280,49 @@ def test_a_user_trace_has_calls_and_returns():
     nothing.add_function("no_such_function")
     with pytest.raises(ft.tc_error, match="No function"):
         nothing.enable(where)
+
+
+def test_uprobes_by_pid_and_by_offset(calls):
+    where = ft.create_instance("running")
+    kernel.started.append(process := subprocess.Popen(["workload", "9999", "1", "5000"]))
+    user = ft.user_trace(pid=process.pid)
+    user.add_function("workload_step")
+    user.enable(where, wait=True, time=200)
+    assert f"workload-{process.pid} " in read("instances/running/trace")
+    (found,) = ft.available_dynamic_events("uprobe")
+    assert (found.system(), found.is_enabled(where)) == (f"tc_uprobes_{process.pid}", "0")
+    file, offset = found.address().split(":")
+    where = ft.create_instance(tracing_on=False)
+    probes = [ft.uprobe("in", file, int(offset, 16), "n=%di:s64")]
+    probes.append(ft.uretprobe("out", file, int(offset, 16), "n=$retval:s64"))
+    for probe in probes:
+        probe.register()
+        probe.enable(where)
+    ft.trace_process(["workload", "3"], instance=where, **THROUGH)
+    assert (values(calls, "in", "n"), values(calls, "out", "n")) == ([0, 1, 2], [0, 2, 4])
+
+
+def test_the_function_tracer_calls_back(calls):
+    where, tep = ft.create_instance("calls", tracing_on=False), tc.local_tep()
+    kernel.write("instances/calls/set_ftrace_filter", kernel.FUNCTION)
+    ft.set_current_tracer("function", where)
+    assert ft.get_current_tracer(where) == "function" in ft.available_tracers(where)
+    ft.trace_process(["workload", "2"], instance=where, **THROUGH)
+    assert [tep.info(*call).split()[:2] for call in calls] == [["function:", kernel.FUNCTION]] * 2
+
+
+def test_the_error_log_and_another_folder():
+    assert ft.error_log() == "(nil)"
+    with pytest.raises(OSError):
+        kernel.write("kprobe_events", "p:bad vfs_read $nothing", "a")
+    assert "$nothing" in ft.error_log()
+    ft.clear_error_log()
+    ft.set_dir("/tmp")
+    with pytest.raises(ft.tfs_error, match="/tmp is not tracefs"):
+        ft.tracing_OFF()
+    assert ft.dir() == "/tmp"
+    ft.set_dir()
+    assert ft.dir() == str(kernel.T)
 
 
 def test_waiting():
