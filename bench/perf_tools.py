@@ -1,7 +1,8 @@
 """The tools beside Debian's perf-tools-unstable with gawk, in a guest with Linux 6.1.
 
-A tool's CPU time is that of its control group, from its start to its exit. `work s` is how long
-the workload took meanwhile. Under QEMU the ratios mean more than the times.
+A tool's CPU time is that of its control group, from its start to its exit; `start s` is the part
+before the workload, and `work s` is how long that took. Under QEMU the ratios mean more than the
+times.
 """
 
 import os
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import support
 
-READS = "dd if=/dev/vdb of=/dev/null iflag=direct bs=4k count=20000"
+READS = "dd if=/dev/vdb of=/dev/null iflag=direct bs=4k count=60000"
 KILLS = "perl -e 'for (1..40) { kill 0, 1 for 1..25000; select undef, undef, undef, 0.03 }'"
 # A tool with its flags, its workload, and the least that the ratio of CPU times may be.
 CASES = [
@@ -33,20 +34,20 @@ used() { sed -n 's/^usage_usec //p' $group/cpu.stat; }
 measure() {
   group=$(mktemp -d -p /sys/fs/cgroup); rm -f out
   (echo 0 > $group/cgroup.procs; exec $2 > out 2>errors) 2>/dev/null &
-  until [ -s out ]; do sleep 0.1; done; sleep 1; work "$3"
+  until [ -s out ]; do sleep 0.1; done; sleep 1; before=$(used); work "$3"
   # Until it has caught up.
   last=0; while now=$(used); ((now - last > 100000)); do last=$now; sleep 0.5; done
   kill -INT -- -$!; wait 2>/dev/null
-  echo "$1,$(used),$took,$(wc -l < out)" >> /job/results
+  echo "$1,$(used),$before,$took,$(wc -l < out)" >> /job/results
 }
-alone() { work "$2"; echo "$1,0,$took,0" >> /job/results; }
+alone() { work "$2"; echo "$1,0,0,$took,0" >> /job/results; }
 """
-ROW = "{:<10} {:>7}  {:>6} {:>7} {:>7}  {:>16} {:>7} {:>7}  {:>6}  {}"
-HEADINGS = "tool,alone s,cpu s,work s,lines,perf-tools cpu s,work s,lines,ratio,"
+ROW = "{:<10} {:>7}  {:>6} {:>7} {:>7} {:>7}  {:>16} {:>7} {:>7} {:>7}  {:>6}  {}"
+HEADINGS = "tool,alone s,cpu s,start s,work s,lines,perf-tools cpu s,start s,work s,lines,ratio,"
 
 
-def measure(folder: Path, cases: list[tuple[str, str, int]]) -> list[tuple[float, float, int]]:
-    """CPU time, the workload's time and the lines: alone, with ours and with theirs in turn."""
+def measure(folder: Path, cases: list[tuple[str, str, int]]) -> list[tuple[float, ...]]:
+    """A row's four cells: for the workload alone, with ours and with theirs in turn."""
     shutil.copy(support.COMMAND, folder)
     lines = []
     for tool, workload, _ in cases:
@@ -61,8 +62,8 @@ def measure(folder: Path, cases: list[tuple[str, str, int]]) -> list[tuple[float
     )
     results = [line.split(",") for line in (folder / "results").read_text().splitlines()]
     return [
-        (int(cpu) / 1e6, float(end) - float(start), int(count))
-        for _, cpu, start, end, count in results
+        (int(cpu) / 1e6, int(before) / 1e6, float(end) - float(start), int(count))
+        for _, cpu, before, start, end, count in results
     ]
 
 
@@ -78,13 +79,13 @@ def run() -> bool:
         alone, ours, theirs = results[3 * place : 3 * place + 3]
         cells = [
             cell
-            for cpu, work, lines in (ours, theirs)
-            for cell in (f"{cpu:.2f}", f"{work:.2f}", lines)
+            for *seconds, lines in (ours, theirs)
+            for cell in (*(f"{value:.2f}" for value in seconds), lines)
         ]
         ratio = theirs[0] / ours[0]
         misses = ["MISSED: CPU time"] * (ratio < must)
-        misses += ["MISSED: slows the workload more"] * (ours[1] > theirs[1])
+        misses += ["MISSED: slows the workload more"] * (ours[2] > theirs[2])
         missed |= bool(misses)
         notes = f"{ratio:.1f}", "; ".join(misses)
-        print(ROW.format(tool.split()[0], f"{alone[1]:.2f}", *cells, *notes).rstrip())
+        print(ROW.format(tool.split()[0], f"{alone[2]:.2f}", *cells, *notes).rstrip())
     return missed

@@ -46,6 +46,7 @@ struct tm_session_opts {
 	/** Gets each record's payload, on any thread, and may change it before it is kept or read. */
 	void (*censor)(void *context, void *payload, size_t size);
 	void *censor_context;
+	bool ends_with_stdout; /**< a stream ends once standard output is a pipe with no reader */
 };
 
 /** Every option is checked before tracefs is touched. */

@@ -340,6 +340,8 @@ int tm_session_stream(struct tm_session *session, struct tm_trace **ret, struct 
 	if (session->stopped)
 		return tm_session_trace(session, ret, err);
 	opts.threads = 1;
+	if (session->opts.ends_with_stdout)
+		session->recorder->pipe_out = STDOUT_FILENO;
 	TM_TRY(tm_fileset_create(&opts, 1, &set, err));
 	int rc = tm_live_open(session->recorder, &set->warnings, set->sources, err);
 

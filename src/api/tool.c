@@ -115,6 +115,7 @@ int tm_tool_session(struct tm_tool *tool, struct tm_session **ret, struct tm_err
 	    .tick = time_text(tool, tool->kind->pause ? TICK : TM_MIN(tool->interval, TICK)),
 	    .censor = tool->kind->censor ? censor : NULL,
 	    .censor_context = tool,
+	    .ends_with_stdout = !strcmp(opts->output, "-"),
 	    .progress = opts->progress,
 	    .progress_context = opts->context};
 

@@ -237,8 +237,11 @@ def test_syscount():
     assert int(next(line for line in by_name if line.startswith("python")).split()[1]) >= 300
 
     command = "dd if=/dev/zero of=/dev/null bs=1 count=400 status=none"
-    lines = kernel.run(f"tracemill syscount -c -t 2 sh -c '{command}; exit 3'", 3).stdout
-    assert lines.splitlines()[-2].split() == ["write", "400"]
+    live = kernel.run(f"tracemill syscount --save s.dat -ct 2 sh -c '{command}; exit 3'", 3)
+    lines = live.stdout.splitlines()
+    assert lines[-2].split() == ["write", "400"]
+    assert kernel.run("tracemill syscount --input s.dat -ct 2").stdout.splitlines()[1:] == lines[1:]
+    assert "only the counts" in kernel.run("tracemill syscount --input s.dat -v", 1).stderr
 
 
 def lose_a_segment(family, address):
@@ -283,3 +286,32 @@ def test_tcpretrans():
 @pytest.mark.parametrize(("line", "reports"), [("iolatency 0.2 3", 3), ("bitesize 0.3", 1)])
 def test_tools_end_on_an_idle_machine(line, reports):
     assert kernel.run(f"tracemill {line} -d vdb").stdout.count("Distribution") == reports
+
+
+def test_memory_stays_flat_and_a_loss_is_told():
+    tool, sizes = Tool("killsnoop", save=False), []
+
+    def flood(count):
+        kernel.run(f"perl -e 'kill 0, 1 for 1..{count}'")
+        time.sleep(0.3)
+
+    def workload():
+        for _ in range(6):
+            flood(40_000)
+            sizes.append(int(Path(f"/proc/{tool.process.pid}/statm").read_text().split()[1]))
+        tool.process.send_signal(signal.SIGSTOP)
+        flood(200_000)
+        tool.process.send_signal(signal.SIGCONT)
+
+    rows = [line for line in during(workload, tool)[0] if line.startswith("perl")]
+    # Each flood is some 650 pages of events.
+    assert sizes[-1] - max(sizes[:2]) < 1000
+    assert "lost" in tool.errors
+    assert 240_000 < len(rows) < 440_000
+    assert {tuple(line.split()[2:]) for line in rows} == {("1", "0", "0")}
+
+
+def test_a_reader_that_leaves_ends_the_tool():
+    script = "tracemill opensnoop | head -n 1; exit ${PIPESTATUS[0]}"
+    result = kernel.run(f"bash -c '{script}'", timeout=20)
+    assert result.stdout == "Tracing open()s. Ctrl-C to end.\n"
