@@ -183,11 +183,16 @@ int tm_sorted_names(struct tm_buf *names, const char *pattern, char **ret, struc
 struct tm_path tm_nearest_word(const char *wanted, struct tm_buf *names)
 {
 	struct tm_nearest nearest = {.wanted = wanted};
+	struct tm_intern seen = {0};
 	char *rest = tm_buf_string(names);
 
-	for (const char *word; (word = strsep(&rest, " \n[]"));)
-		if (*word)
+	for (const char *word; (word = strsep(&rest, " \n[]"));) {
+		uint32_t count = seen.count;
+
+		if (*word && tm_intern_add(&seen, word, strlen(word)) == count)
 			tm_nearest_offer(&nearest, word);
+	}
+	tm_intern_free(&seen);
 	return tm_path_of("%s", tm_nearest_hint(&nearest));
 }
 
