@@ -390,6 +390,14 @@ static int convert(struct tm_session *session, const char *path, const struct tm
 	return rc;
 }
 
+/* A generous guess at the output for a hundred bytes of pages. */
+static unsigned sink_percent(const struct tm_convert_opts *opts)
+{
+	bool is_binary = !opts || !opts->to || !strcmp(opts->to, "parquet") || !strcmp(opts->to, "dat");
+
+	return is_binary ? 150 : 1000;
+}
+
 int tm_session_convert(struct tm_session *session, const char *path,
                        const struct tm_convert_opts *opts, struct tm_error *err)
 {
@@ -402,7 +410,7 @@ int tm_session_convert(struct tm_session *session, const char *path,
 		TM_TRY(tm_session_wait(session, err));
 		TM_TRY(tm_session_stop(session, err));
 	} else if (!is_stdout && !recorder->opts.spools) {
-		TM_TRY(tm_keep_watch_disk(recorder, path, err));
+		TM_TRY(tm_keep_watch_disk(recorder, path, sink_percent(opts), err));
 	}
 	recorder->pipe_out = is_stdout ? STDOUT_FILENO : -1;
 	struct tm_affinity *cpus = tm_machine_leave_isolated();

@@ -21,7 +21,7 @@ def test_a_size_limit():
 
 
 @pytest.mark.filterwarnings("ignore:.*lost")
-@pytest.mark.parametrize("flags", ["", "--file-version 6", "--to csv"])
+@pytest.mark.parametrize("flags", ["", "--file-version 6", "--to csv", "--to jsonl"])
 def test_a_full_disk_stops_the_recording_and_keeps_it(flags):
     os.mkdir("small")
     with mounted("-t tmpfs -o size=6m tmpfs", "small"):
@@ -33,6 +33,8 @@ def test_a_full_disk_stops_the_recording_and_keeps_it(flags):
         assert shutil.disk_usage("small").free >= 2 << 20
         if "csv" in flags:
             assert len(Path(f"small/out/{EVENT}.csv").read_text().split()) > 5000
+        elif "jsonl" in flags:
+            assert len(Path("small/out").read_text().splitlines()) > 5000
         else:
             assert tracemill.open("small/out").info["events"] > 5000
 

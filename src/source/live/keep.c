@@ -16,8 +16,8 @@
 #define MEASURE_INTERVAL (100 * (int64_t)TM_MILLISECOND)
 /* For the output's header, the symbols aside. */
 #define HEADER_ROOM TM_KIB(256)
-/* A sink may hold this much in memory when it is told to finish. */
-#define MAX_SINK_ROOM TM_MIB(128)
+/* The pages' worth that a sink may hold in memory, besides one filling of the rings. */
+#define SINK_BACKLOG TM_MIB(64)
 
 /* Pages that a flight recorder holds. */
 struct tm_held {
@@ -36,14 +36,28 @@ static uint64_t free_space(const struct tm_recorder *recorder)
 	return (uint64_t)fs.f_bavail * fs.f_frsize;
 }
 
-/* The bytes of pages that still fit, if the output is to be written beside them. */
+static uint64_t ring_bytes(const struct tm_recorder *recorder)
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < recorder->tap_count; i++)
+		bytes += recorder->taps[i].of->size;
+	return bytes;
+}
+
+/* The bytes of pages that still fit, if all the output that they lead to is to fit as well. */
 static uint64_t disk_room(const struct tm_recorder *recorder)
 {
-	unsigned percent = recorder->opts.output_percent;
-	uint64_t needed = recorder->opts.min_free + recorder->reserve + recorder->kept / 100 * percent;
+	/* A spool is converted at the end; a sink has written all but its backlog. */
+	unsigned percent =
+	    recorder->sink_percent ? recorder->sink_percent : recorder->opts.output_percent;
+	uint64_t unwritten = recorder->sink_percent
+	                         ? TM_MIN(recorder->kept, SINK_BACKLOG + ring_bytes(recorder))
+	                         : recorder->kept;
+	uint64_t needed = recorder->opts.min_free + recorder->reserve + unwritten / 100 * percent;
 	uint64_t free = free_space(recorder);
 
-	return (free - TM_MIN(needed, free)) * 100 / (100 + percent);
+	return (free - TM_MIN(needed, free)) * 100 / (recorder->sink_percent ? percent : 100 + percent);
 }
 
 /* The same, asking the file system only now and then while there is plenty. */
@@ -91,21 +105,22 @@ static int watch_disk(struct tm_recorder *recorder, const char *folder, struct t
 /* Tracing stops this far from a limit, so that what the rings hold by then still gets in. */
 static int plan_room(struct tm_recorder *recorder, struct tm_error *err)
 {
-	uint64_t rings = 0, room = disk_room(recorder);
+	uint64_t room = disk_room(recorder);
 
-	for (size_t i = 0; i < recorder->tap_count; i++)
-		rings += recorder->taps[i].of->size;
-	recorder->headroom = TM_MIN(rings, TM_MIN(room, size_room(recorder)) / 8);
+	recorder->headroom = TM_MIN(ring_bytes(recorder), TM_MIN(room, size_room(recorder)) / 8);
 	return room < TM_KIB(64) ? no_room(recorder, "nothing can be recorded", err) : 0;
 }
 
-int tm_keep_watch_disk(struct tm_recorder *recorder, const char *path, struct tm_error *err)
+int tm_keep_watch_disk(struct tm_recorder *recorder, const char *path, unsigned percent,
+                       struct tm_error *err)
 {
 	char copy[PATH_MAX];
 
 	snprintf(copy, sizeof(copy), "%s", path);
 	TM_TRY(watch_disk(recorder, access(path, F_OK) == 0 ? path : dirname(copy), err));
-	recorder->reserve = TM_MIN(free_space(recorder) / 4, MAX_SINK_ROOM);
+	recorder->reserve = HEADER_ROOM;
+	recorder->sink_percent = percent;
+	recorder->measured_room = 0;
 	return plan_room(recorder, err);
 }
 

@@ -59,6 +59,7 @@ struct tm_recorder {
 	uint64_t kept, measured_room, measured_kept;
 	int64_t measured_at;
 	uint64_t reserve, headroom, hold_limit;
+	unsigned sink_percent; /* as `output_percent`, for a sink that writes as events come; or 0 */
 	_Atomic uint64_t held, lost;
 
 	pthread_mutex_t lock; /* between a live source and the session, for all of the above */
@@ -112,7 +113,8 @@ void tm_readers_hide(const struct tm_recorder *recorder, const char *tids);
 /* keep.c: the limits, the spool's pages, and the flight recorder's. */
 int tm_keep_start(struct tm_recorder *recorder, struct tm_error *err);
 /* Leave room on the file system of @path instead, for a sink that writes there. */
-int tm_keep_watch_disk(struct tm_recorder *recorder, const char *path, struct tm_error *err);
+int tm_keep_watch_disk(struct tm_recorder *recorder, const char *path, unsigned percent,
+                       struct tm_error *err);
 /* Returns how many bytes of @pages the limits let in. Reaching one ends the recording. */
 size_t tm_keep_admit(struct tm_recorder *recorder, struct tm_tap *tap, struct tm_span pages);
 /* Its context is the recorder. */
