@@ -25,6 +25,9 @@ start = time.perf_counter()
 print(time.perf_counter() - start, events)
 """
 
+# After NumPy is imported, its BLAS threads spin for a tenth of a second, on cores that we time.
+ENV = support.ENV | {"OPENBLAS_NUM_THREADS": "1"}
+
 
 @dataclass(frozen=True)
 class Program:
@@ -91,7 +94,9 @@ def run_once(program: Program, words: list[str | Path], scratch: Path) -> Result
         start = time.perf_counter()
         stdout = subprocess.PIPE if program.times_itself else subprocess.DEVNULL
         timer = "time", "-f", "%U %S %M", "-o", usage
-        printed = support.run(*timer, *words, cwd=folder, stdout=stdout, timeout=None).stdout
+        printed = support.run(
+            *timer, *words, env=ENV, cwd=folder, stdout=stdout, timeout=None
+        ).stdout
         seconds, events = printed.split()[-2:] if printed else (time.perf_counter() - start, 0)
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     finally:
