@@ -95,11 +95,14 @@ struct tm_pass {
 
 	struct tm_analysis *analysis;
 	/* Private. */
+	struct tm_totals *totals;
+	const struct tm_bound **familiar; /* like `bound`, once a format needs nothing but the step */
+	int64_t calm_until;               /* before this time, no loss begins or ends */
 	struct tm_map births;
 	struct tm_buf comms; /* uint32_t, by the stream's names: one more than the id, or 0 */
 };
 
-/* Only `step` is required. No two hooks run at once, but they may run on any thread. */
+/* Only `steps` is required. No two hooks run at once, but they may run on any thread. */
 struct tm_analyzer {
 	struct tm_analysis_info info;
 	const struct tm_wanted *events; /* with roles from 0 to 30 */
@@ -123,9 +126,8 @@ struct tm_analyzer {
 	int (*choose)(struct tm_analyzer *self, const struct tm_analysis *analysis,
 	              const struct tm_trace *trace, struct tm_arena *arena, struct tm_error *err);
 	int (*start)(struct tm_pass *pass, struct tm_error *err);
-	/* Each wanted record in order, whatever times, CPUs and tasks are selected. */
-	void (*step)(struct tm_pass *pass, const struct tm_record *record,
-	             const struct tm_bound *bound);
+	/* All wanted records in order, whatever times, CPUs and tasks are selected: see steps.h. */
+	void (*steps)(struct tm_pass *pass, const struct tm_record *const *records, size_t count);
 	/*
 	 * At each change of `blind`, with a NULL @gap; and at each gap's record, which ends a loss on
 	 * its own CPU. What stays on one CPU need only be dropped at that CPU's gaps.

@@ -32,6 +32,28 @@ static struct tm_int_cut cut_of(const struct tm_field *field)
 	                           8 * (end - tm_field_end(field)), spare_bits};
 }
 
+static uint8_t form_of(const struct tm_field *field)
+{
+	if (field->place != TM_PLACE_FIXED)
+		return 0;
+	if (field->kind == TM_FIELD_STRING)
+		return field->size >= sizeof(uint64_t) ? TM_CHARS : 0;
+	bool is_plain = field->big_endian == TM_HOST_BIG_ENDIAN && field->size == field->width;
+
+	return is_int(field) && is_plain ? field->width : 0;
+}
+
+static void bind_field(struct tm_bound *bound, size_t index, const struct tm_field *field)
+{
+	bound->fields[index] = field;
+	bound->cuts[index] = cut_of(field);
+	if (!field)
+		return;
+	bound->forms[index] = form_of(field);
+	bound->offsets[index] = field->offset;
+	bound->reaches[index] = TM_MAX(tm_field_end(field), index ? bound->reaches[index - 1] : 0);
+}
+
 int tm_bind(const struct tm_fileset *set, const struct tm_wanted *wanted, struct tm_arena *arena,
             const struct tm_bound *const **ret, struct tm_error *err)
 {
@@ -52,10 +74,9 @@ int tm_bind(const struct tm_fileset *set, const struct tm_wanted *wanted, struct
 		if (!layout || !bound)
 			return tm_fail_memory(err);
 		*bound = (struct tm_bound){.role = match->role, .format = format};
-		for (size_t k = 0; k < TM_MAX_BOUND_FIELDS; k++) {
-			bound->fields[k] = match->fields[k] ? tm_layout_field(layout, match->fields[k]) : NULL;
-			bound->cuts[k] = cut_of(bound->fields[k]);
-		}
+		for (size_t k = 0; k < TM_MAX_BOUND_FIELDS; k++)
+			bind_field(bound, k,
+			           match->fields[k] ? tm_layout_field(layout, match->fields[k]) : NULL);
 		all[i] = bound;
 	}
 	*ret = all;

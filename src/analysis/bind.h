@@ -26,7 +26,13 @@ struct tm_bound {
 	struct tm_format *format;
 	const struct tm_field *fields[TM_MAX_BOUND_FIELDS]; /* NULL for one that the format lacks */
 	struct tm_int_cut cuts[TM_MAX_BOUND_FIELDS];
+	/* For tm_bound_is(): what each is, where, and the size that holds it and all before it. */
+	uint8_t forms[TM_MAX_BOUND_FIELDS];
+	uint32_t offsets[TM_MAX_BOUND_FIELDS], reaches[TM_MAX_BOUND_FIELDS];
 };
+
+/* The form of an array of at least eight characters. That of an integer is its width. */
+#define TM_CHARS 9
 
 /* By format: what the first entry of @wanted that matches gives, or NULL. */
 int tm_bind(const struct tm_fileset *set, const struct tm_wanted *wanted, struct tm_arena *arena,
@@ -48,6 +54,21 @@ static inline int64_t tm_bound_int(const struct tm_bound *bound, int index,
 	uint64_t word = tm_load64(record->data + cut->end - sizeof(word), false);
 
 	return (int64_t)((uint64_t)((int64_t)(word << cut->left) >> cut->right) & cut->mask);
+}
+
+/* Whether @record has the first @count fields, in these @forms and in our byte order. */
+TM_SPECIALIZE bool tm_bound_is(const struct tm_bound *bound, const struct tm_record *record,
+                               const uint8_t *forms, size_t count)
+{
+	return TM_LIKELY(!memcmp(bound->forms, forms, count) &&
+	                 record->size >= bound->reaches[count - 1]);
+}
+
+/* After tm_bound_is(): an integer that is @width bytes wide, whatever its sign. */
+TM_SPECIALIZE uint64_t tm_bound_bits(const struct tm_bound *bound, int index,
+                                     const struct tm_record *record, unsigned width)
+{
+	return tm_load(record->data + bound->offsets[index], width, false, TM_HOST_BIG_ENDIAN);
 }
 
 /* Up to its NUL; empty if the record has no such field. */

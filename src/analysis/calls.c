@@ -73,40 +73,16 @@ struct tm_buf *tm_calls_find_stack(struct tm_calls *calls, const struct tm_recor
 	return stack ? &stack->calls : NULL;
 }
 
-static bool is_plain(const struct tm_field *field, unsigned width)
+struct tm_call_step tm_calls_read(const struct tm_record *record, const struct tm_bound *bound)
 {
-	return field && field->kind == TM_FIELD_INT && field->width == width &&
-	       field->big_endian == TM_HOST_BIG_ENDIAN;
-}
+	const struct tm_field *last =
+	    bound->fields[bound->role == TM_CALL_RETURNS ? TM_CALL_RETTIME : TM_CALL_DEPTH];
 
-static void learn_layout(struct tm_call_layout *layout, const struct tm_bound *bound, int count)
-{
-	uint32_t size = 0;
-
-	for (int i = 0; i < count; i++) {
-		if (!is_plain(bound->fields[i], i == TM_CALL_DEPTH ? 4 : 8))
-			return;
-		size = TM_MAX(size, tm_field_end(bound->fields[i]));
-	}
-	*layout = (struct tm_call_layout){.bound = bound, .size = size};
-	for (int i = 0; i < count; i++)
-		layout->offsets[i] = bound->fields[i]->offset;
-}
-
-bool tm_calls_read(struct tm_calls *calls, const struct tm_record *record,
-                   const struct tm_bound *bound, struct tm_call_step *ret)
-{
-	int count = bound->role == TM_CALL_RETURNS ? TM_CALL_FIELDS : TM_CALL_CALLTIME;
-	const struct tm_field *last = bound->fields[count - 1];
-
-	if (!last || tm_field_end(last) > record->size)
-		return false;
-	learn_layout(&calls->layouts[bound->role], bound, count);
-	*ret = (struct tm_call_step){.function = (uint64_t)tm_bound_int(bound, TM_CALL_FUNC, record),
+	return (struct tm_call_step){.function = (uint64_t)tm_bound_int(bound, TM_CALL_FUNC, record),
 	                             .total = (uint64_t)tm_bound_int(bound, TM_CALL_RETTIME, record) -
 	                                      (uint64_t)tm_bound_int(bound, TM_CALL_CALLTIME, record),
-	                             .depth = (int32_t)tm_bound_int(bound, TM_CALL_DEPTH, record)};
-	return true;
+	                             .depth = (int32_t)tm_bound_int(bound, TM_CALL_DEPTH, record),
+	                             .is_short = !last || tm_field_end(last) > record->size};
 }
 
 void tm_calls_forget(struct tm_calls *calls)

@@ -40,16 +40,11 @@ enum tm_call_field {
 	TM_CALL_FIELDS
 };
 
-/* Of a format whose fields have their usual widths, in our byte order. */
-struct tm_call_layout {
-	const struct tm_bound *bound;
-	uint32_t size, offsets[TM_CALL_FIELDS];
-};
-
 /* What a record says. */
 struct tm_call_step {
 	uint64_t function, total;
 	int32_t depth;
+	bool is_short; /* and so says nothing */
 };
 
 struct tm_recent_stack {
@@ -65,14 +60,12 @@ struct tm_calls {
 	struct tm_map places;              /* in `stacks`, by task */
 	size_t crowd;                      /* at this many stacks, the empty ones are dropped */
 	struct tm_call loose;              /* what is on no stack */
-	struct tm_call_layout layouts[2];  /* by role */
 	struct tm_recent_stack recent[64]; /* by lane */
 };
 
 /* The slow ways of tm_calls_take(). */
 struct tm_buf *tm_calls_find_stack(struct tm_calls *calls, const struct tm_record *record);
-bool tm_calls_read(struct tm_calls *calls, const struct tm_record *record,
-                   const struct tm_bound *bound, struct tm_call_step *ret);
+struct tm_call_step tm_calls_read(const struct tm_record *record, const struct tm_bound *bound);
 
 /* Never 0. */
 static inline uint64_t tm_calls_tag(const struct tm_record *record)
@@ -85,22 +78,18 @@ static inline struct tm_call *tm_call_before(const struct tm_buf *stack, size_t 
 	return (struct tm_call *)((char *)stack->data + len) - 1;
 }
 
-TM_SPECIALIZE bool tm_calls_step(struct tm_calls *calls, const struct tm_record *record,
-                                 const struct tm_bound *bound, bool returns,
-                                 struct tm_call_step *ret)
+TM_SPECIALIZE struct tm_call_step tm_calls_step(const struct tm_record *record,
+                                                const struct tm_bound *bound, bool returns)
 {
-	const struct tm_call_layout *layout = &calls->layouts[returns];
-	const uint32_t *at = layout->offsets;
-	const uint8_t *data = record->data;
-
-	if (TM_UNLIKELY(layout->bound != bound || record->size < layout->size))
-		return tm_calls_read(calls, record, bound, ret);
-	ret->function = tm_load64(data + at[TM_CALL_FUNC], TM_HOST_BIG_ENDIAN);
-	ret->depth = (int32_t)tm_load32(data + at[TM_CALL_DEPTH], TM_HOST_BIG_ENDIAN);
-	ret->total = returns ? tm_load64(data + at[TM_CALL_RETTIME], TM_HOST_BIG_ENDIAN) -
-	                           tm_load64(data + at[TM_CALL_CALLTIME], TM_HOST_BIG_ENDIAN)
-	                     : 0;
-	return true;
+	if (!tm_bound_is(bound, record, (const uint8_t[]){8, 4, 8, 8},
+	                 returns ? TM_CALL_FIELDS : TM_CALL_CALLTIME))
+		return tm_calls_read(record, bound);
+	return (struct tm_call_step){
+	    .function = tm_bound_bits(bound, TM_CALL_FUNC, record, 8),
+	    .total = returns ? tm_bound_bits(bound, TM_CALL_RETTIME, record, 8) -
+	                           tm_bound_bits(bound, TM_CALL_CALLTIME, record, 8)
+	                     : 0,
+	    .depth = (int32_t)tm_bound_bits(bound, TM_CALL_DEPTH, record, 4)};
 }
 
 TM_SPECIALIZE struct tm_call *tm_calls_take_as(struct tm_calls *calls,
@@ -112,9 +101,9 @@ TM_SPECIALIZE struct tm_call *tm_calls_take_as(struct tm_calls *calls,
 	struct tm_buf *stack = TM_LIKELY(recent->tag == tm_calls_tag(record))
 	                           ? recent->calls
 	                           : tm_calls_find_stack(calls, record);
-	struct tm_call_step step;
+	struct tm_call_step step = tm_calls_step(record, bound, returns);
 
-	if (TM_UNLIKELY(!stack || !tm_calls_step(calls, record, bound, returns, &step)))
+	if (TM_UNLIKELY(!stack || step.is_short))
 		return NULL;
 	size_t len = stack->len;
 	struct tm_call *call = NULL;

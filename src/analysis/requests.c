@@ -1,12 +1,15 @@
 #include "analysis/requests.h"
 
-#include "base/hash.h"
+#include "base/noise.h"
 #include "base/span.h"
 #include "base/text.h"
 
 /* No machine has this many under way; a trace without completions would. */
 #define MAX_NODES (1 << 18)
 #define MAX_UNDER_ONE_KEY 1024
+/* Lists stay this much more numerous than nodes, so that most have one or none. */
+#define SPARSENESS 8
+#define FIRST_LIST_BITS 8
 #define NO_SECTOR UINT64_MAX
 /* Otherwise it waits to be issued. */
 #define IN_FLIGHT 1
@@ -34,13 +37,13 @@ const struct tm_wanted tm_request_events[] = {
     {0},
 };
 
-/* Two words, so that it stays in registers. */
 struct key {
 	uint64_t sector; /* the first that has not completed */
 	uint64_t kind;   /* from the top: the disk, the operation's letter, and IN_FLIGHT */
+	uint64_t hash;   /* of all but IN_FLIGHT */
 };
 
-/* Nodes are numbered from 1. Those whose keys have one hash form a list, the oldest first. */
+/* Nodes are numbered from 1. In a list, the oldest is first. */
 struct node {
 	struct key key;
 	uint32_t next, sectors_left;
@@ -53,8 +56,7 @@ struct step {
 	const struct tm_record *record;
 	const struct tm_bound *bound;
 	struct key key;
-	uint32_t sectors, dev;
-	char operation;
+	uint32_t sectors;
 };
 
 static inline struct node *node_at(const struct tm_requests *requests, uint32_t number)
@@ -62,65 +64,136 @@ static inline struct node *node_at(const struct tm_requests *requests, uint32_t 
 	return (struct node *)requests->nodes.data + (number - 1);
 }
 
-static inline uint64_t hash_of(struct key key)
+static inline struct key key_of(const struct tm_requests *requests, uint64_t sector, uint64_t kind)
 {
-	return key.sector ^ tm_hash_int(key.kind | IN_FLIGHT);
+	uint64_t seed = requests->seed;
+
+	return (struct key){sector, kind, tm_hash_int_seeded(sector + (kind | IN_FLIGHT) * seed, seed)};
 }
 
-static inline bool same(struct key a, struct key b)
+static inline char operation_in(struct key key)
 {
-	return a.sector == b.sector && a.kind == b.kind;
+	return (char)(key.kind >> 8);
 }
 
-static void detach(struct tm_requests *requests, uint32_t number)
+static inline uint32_t *list_of(const struct tm_requests *requests, struct key key)
 {
+	return (uint32_t *)requests->lists.data + (key.hash >> requests->shift);
+}
+
+/* The link to the next node under @key, from @link on. It holds 0 if there is none. */
+static inline uint32_t *seek(const struct tm_requests *requests, struct key key, uint32_t *link)
+{
+	for (struct node *node; *link; link = &node->next) {
+		node = node_at(requests, *link);
+		if (TM_LIKELY(node->key.sector == key.sector && node->key.kind == key.kind))
+			break;
+	}
+	return link;
+}
+
+static inline uint32_t *oldest(const struct tm_requests *requests, struct key key)
+{
+	return seek(requests, key, list_of(requests, key));
+}
+
+static inline uint32_t *next_of(const struct tm_requests *requests, struct key key,
+                                const uint32_t *link)
+{
+	return seek(requests, key, &node_at(requests, *link)->next);
+}
+
+/* Returns the node's number. */
+static inline uint32_t detach(struct tm_requests *requests, uint32_t *link)
+{
+	uint32_t number = *link;
 	const struct node *node = node_at(requests, number);
-	uint64_t hash = hash_of(node->key);
-	uint32_t first = tm_map_remove(&requests->firsts, hash, 0), *link = &first;
 
-	while (*link && *link != number)
-		link = &node_at(requests, *link)->next;
 	*link = node->next;
-	if (first)
-		tm_map_set(&requests->firsts, hash, first);
 	requests->in_flight -= node->key.kind & IN_FLIGHT;
+	return number;
 }
 
-static void drop(struct tm_requests *requests, uint32_t number)
+static inline void drop(struct tm_requests *requests, uint32_t *link)
 {
-	detach(requests, number);
+	uint32_t number = detach(requests, link);
+
 	node_at(requests, number)->next = requests->spare;
 	requests->spare = number;
 }
 
-static void attach(struct tm_requests *requests, uint32_t number, struct key key)
+/* The end of a list, which has room there for one more like @like. */
+static __attribute__((noinline)) uint32_t *end_of(struct tm_requests *requests,
+                                                  const struct node *like)
 {
-	uint64_t hash = hash_of(key);
-	uint32_t first = tm_map_get(&requests->firsts, hash, 0), last = first, length = 1;
+	uint32_t *link = list_of(requests, like->key), *first = NULL, count = 0;
+
+	for (struct node *node; *link; link = &node->next) {
+		node = node_at(requests, *link);
+		if (node->key.hash == like->key.hash && !count++)
+			first = link;
+	}
+	if (count == MAX_UNDER_ONE_KEY)
+		drop(requests, first);
+	return link;
+}
+
+static inline void attach(struct tm_requests *requests, uint32_t number, struct key key)
+{
+	uint32_t *link = list_of(requests, key);
 	struct node *node = node_at(requests, number);
 
 	node->key = key;
 	node->next = 0;
 	requests->in_flight += key.kind & IN_FLIGHT;
-	if (!first) {
-		tm_map_set(&requests->firsts, hash, number);
-		return;
-	}
-	for (; node_at(requests, last)->next; length++)
-		last = node_at(requests, last)->next;
-	node_at(requests, last)->next = number;
-	if (length == MAX_UNDER_ONE_KEY)
-		drop(requests, first);
+	*(TM_UNLIKELY(*link) ? end_of(requests, node) : link) = number;
 }
 
-/* The next under @key after @number, or with 0 the first. 0 if there is none. */
-static inline uint32_t next_of(const struct tm_requests *requests, struct key key, uint32_t number)
+/* Each list becomes two, by the next bit of the hash. */
+static void split_lists(struct tm_requests *requests)
 {
-	number =
-	    number ? node_at(requests, number)->next : tm_map_get(&requests->firsts, hash_of(key), 0);
-	while (number && !same(node_at(requests, number)->key, key))
-		number = node_at(requests, number)->next;
-	return number;
+	size_t count = TM_BUF_COUNT(&requests->lists, uint32_t);
+
+	if (!tm_buf_extend(&requests->lists, requests->lists.len))
+		return;
+	uint32_t *lists = requests->lists.data;
+
+	requests->shift--;
+	while (count--) {
+		uint32_t *ends[] = {&lists[2 * count], &lists[2 * count + 1]};
+
+		for (uint32_t number = lists[count]; number; number = node_at(requests, number)->next) {
+			struct node *node = node_at(requests, number);
+			uint32_t **end = &ends[node->key.hash >> requests->shift & 1];
+
+			**end = number;
+			*end = &node->next;
+		}
+		*ends[0] = *ends[1] = 0;
+	}
+}
+
+static __attribute__((noinline)) bool start_lists(struct tm_requests *requests)
+{
+	requests->seed = requests->seed ? requests->seed : tm_noise() | 1;
+	requests->shift = 64 - FIRST_LIST_BITS;
+	return tm_buf_fill(&requests->lists, 0, sizeof(uint32_t) << FIRST_LIST_BITS);
+}
+
+/* False if memory ran out. No link is valid after it. */
+static __attribute__((noinline)) bool add_spare(struct tm_requests *requests)
+{
+	if (TM_BUF_COUNT(&requests->nodes, struct node) == MAX_NODES) {
+		tm_requests_forget(requests);
+		if (!start_lists(requests))
+			return false;
+	}
+	if (!tm_buf_fill(&requests->nodes, 0, sizeof(struct node)))
+		return false;
+	requests->spare = TM_BUF_COUNT(&requests->nodes, struct node);
+	if ((size_t)requests->spare * SPARSENESS > TM_BUF_COUNT(&requests->lists, uint32_t))
+		split_lists(requests);
+	return true;
 }
 
 /* With whatever follows its NUL. */
@@ -144,60 +217,49 @@ static inline void copy_text(char to[TM_MEMO_KEY_SIZE], struct tm_span text)
 	memcpy(to, words, sizeof(words));
 }
 
-/* One that is not attached yet, or 0 if memory ran out. */
-static inline uint32_t create(struct tm_requests *requests, const struct step *step)
+/* A new one under @key, or NULL if memory ran out. No link is valid after it. */
+TM_SPECIALIZE struct node *create(struct tm_requests *requests, const struct step *step,
+                                  struct key key)
 {
-	if (!requests->spare && TM_BUF_COUNT(&requests->nodes, struct node) == MAX_NODES)
-		tm_requests_forget(requests);
+	if (TM_UNLIKELY(!requests->spare) && !add_spare(requests))
+		return NULL;
 	uint32_t number = requests->spare;
-
-	if (number)
-		requests->spare = node_at(requests, number)->next;
-	else if (tm_buf_extend(&requests->nodes, sizeof(struct node)))
-		number = TM_BUF_COUNT(&requests->nodes, struct node);
-	else
-		return 0;
 	struct node *node = node_at(requests, number);
 
+	requests->spare = node->next;
 	/* The rest is set when it is issued, and when it completes. */
 	node->inserted = node->was_issued = false;
 	node->request.queued = step->record->ts;
-	node->request.dev = step->dev;
+	node->request.dev = (uint32_t)(key.kind >> 16);
 	node->request.pid = step->record->pid;
 	node->request.error = 0;
 	node->request.lane = step->record->lane;
-	node->request.operation = step->operation;
+	node->request.operation = operation_in(key);
 	*node->request.type = '\0';
 	copy_text(node->request.comm, bytes_of(step->record, step->bound->fields[COMM]));
-	return number;
+	attach(requests, number, key);
+	return node;
 }
 
-static inline struct node *start_waiting(struct tm_requests *requests, const struct step *step)
+TM_SPECIALIZE struct node *start_waiting(struct tm_requests *requests, const struct step *step)
 {
+	uint32_t *stale = oldest(requests, step->key);
+
 	/* Without merges in view, one that waits here has more likely been merged away than not. */
-	uint32_t stale = requests->sees_merges ? 0 : next_of(requests, step->key, 0);
-
-	if (stale)
+	if (TM_UNLIKELY(*stale) && !requests->sees_merges)
 		drop(requests, stale);
-	uint32_t number = create(requests, step);
-
-	if (!number)
-		return NULL;
-	attach(requests, number, step->key);
-	return node_at(requests, number);
+	return create(requests, step, step->key);
 }
 
-static void insert(struct tm_requests *requests, const struct step *step)
+static inline void insert(struct tm_requests *requests, const struct step *step)
 {
-	uint32_t number = next_of(requests, step->key, 0), again = 0;
+	const uint32_t *link = oldest(requests, step->key);
 
-	for (; number && node_at(requests, number)->inserted;
-	     number = next_of(requests, step->key, number))
-		again = node_at(requests, number)->was_issued ? number : again;
 	/* A requeued one is inserted once more, and its wait still counts from the first time. */
-	if (again)
-		return;
-	struct node *node = number ? node_at(requests, number) : start_waiting(requests, step);
+	for (; *link && node_at(requests, *link)->inserted; link = next_of(requests, step->key, link))
+		if (node_at(requests, *link)->was_issued)
+			return;
+	struct node *node = *link ? node_at(requests, *link) : start_waiting(requests, step);
 
 	if (node) {
 		node->inserted = true;
@@ -205,18 +267,19 @@ static void insert(struct tm_requests *requests, const struct step *step)
 	}
 }
 
-static enum tm_request_step issue(struct tm_requests *requests, const struct step *step)
+static inline enum tm_request_step issue(struct tm_requests *requests, const struct step *step)
 {
-	uint32_t number = next_of(requests, step->key, 0);
+	uint32_t *link = oldest(requests, step->key);
 	struct key key = step->key;
-	/* Keys that differ in IN_FLIGHT alone share a list, in which this one is to be last. */
-	bool stays = number && !node_at(requests, number)->next;
+	struct node *node;
 
-	if (number && !stays)
-		detach(requests, number);
-	if (!number && !(number = create(requests, step)))
+	key.kind |= IN_FLIGHT;
+	if (*link) {
+		node = node_at(requests, *link);
+		attach(requests, detach(requests, link), key);
+	} else if (!(node = create(requests, step, key))) {
 		return TM_STEP_NONE;
-	struct node *node = node_at(requests, number);
+	}
 	bool again = node->was_issued;
 
 	if (!node->inserted)
@@ -229,139 +292,137 @@ static enum tm_request_step issue(struct tm_requests *requests, const struct ste
 		node->request.sectors = step->sectors;
 	}
 	requests->result = &node->request;
-	key.kind |= IN_FLIGHT;
-	if (stays)
-		node->key.kind = key.kind;
-	else
-		attach(requests, number, key);
-	requests->in_flight += stays;
 	return again ? TM_STEP_NONE : TM_STEP_ISSUED;
 }
 
 /* A driver gives back the one that it was just handed, so the newest. */
-static void requeue(struct tm_requests *requests, const struct step *step)
+static inline void requeue(struct tm_requests *requests, const struct step *step)
 {
 	struct key key = step->key;
-	uint32_t newest = 0;
+	uint32_t *newest = NULL;
 
 	key.kind |= IN_FLIGHT;
-	for (uint32_t number = 0; (number = next_of(requests, key, number));)
-		newest = number;
-	if (newest) {
-		detach(requests, newest);
-		attach(requests, newest, step->key);
-	}
+	for (uint32_t *link = oldest(requests, key); *link; link = next_of(requests, key, link))
+		newest = link;
+	if (newest)
+		attach(requests, detach(requests, newest), step->key);
 }
 
-static void merge(struct tm_requests *requests, const struct step *step, bool in_front)
+static inline void merge(struct tm_requests *requests, const struct step *step, bool in_front)
 {
-	struct key key = step->key;
+	uint64_t sector = step->key.sector + (in_front ? step->sectors : 0);
+	uint32_t *link = oldest(requests, key_of(requests, sector, step->key.kind));
 
-	key.sector += in_front ? step->sectors : 0;
-	uint32_t number = next_of(requests, key, 0);
-
-	if (number && in_front) {
-		detach(requests, number);
-		attach(requests, number, step->key);
-	} else if (number) {
-		drop(requests, number);
-	}
+	if (*link && in_front)
+		attach(requests, detach(requests, link), step->key);
+	else if (*link)
+		drop(requests, link);
 }
 
-/* The oldest that this would end, or else the oldest that it is a part of. */
-static uint32_t completed_by(const struct tm_requests *requests, struct key key, uint32_t sectors)
+/* The oldest that this would end, or else the oldest that it is a part of; or NULL. */
+static inline uint32_t *completed_by(const struct tm_requests *requests, struct key key,
+                                     uint32_t sectors)
 {
-	uint32_t larger = 0;
+	uint32_t *larger = NULL;
 
-	for (uint32_t number = 0; (number = next_of(requests, key, number));) {
-		uint32_t left = node_at(requests, number)->sectors_left;
+	for (uint32_t *link = oldest(requests, key); *link; link = next_of(requests, key, link)) {
+		uint32_t left = node_at(requests, *link)->sectors_left;
 
-		if (left == sectors || key.sector == NO_SECTOR)
-			return number;
+		if (TM_LIKELY(left == sectors || key.sector == NO_SECTOR))
+			return link;
 		if (left > sectors && !larger)
-			larger = number;
+			larger = link;
 	}
 	return larger;
 }
 
-static enum tm_request_step complete(struct tm_requests *requests, const struct step *step)
+static inline enum tm_request_step complete(struct tm_requests *requests, const struct step *step)
 {
 	struct key key = step->key;
 
 	key.kind |= IN_FLIGHT;
-	uint32_t number = completed_by(requests, key, step->sectors);
+	uint32_t *link = completed_by(requests, key, step->sectors);
 
 	/* A write that needed a flush completes once more, with no length, when that is done. */
-	if (!number || (!step->sectors && key.sector != NO_SECTOR)) {
-		requests->orphans += step->sectors || step->operation == 'F';
+	if (TM_UNLIKELY(!link || (!step->sectors && key.sector != NO_SECTOR))) {
+		requests->orphans += step->sectors || operation_in(key) == 'F';
 		return TM_STEP_NONE;
 	}
-	struct node *node = node_at(requests, number);
+	struct node *node = node_at(requests, *link);
 
 	if (!node->request.error)
-		node->request.error = (int32_t)(tm_bound_int(step->bound, ERROR, step->record) |
-		                                tm_bound_int(step->bound, OLD_ERROR, step->record));
-	if (key.sector != NO_SECTOR && node->sectors_left > step->sectors) {
-		detach(requests, number);
+		node->request.error = (int32_t)tm_bound_int(
+		    step->bound, step->bound->fields[ERROR] ? ERROR : OLD_ERROR, step->record);
+	if (TM_UNLIKELY(node->sectors_left > step->sectors && key.sector != NO_SECTOR)) {
 		node->sectors_left -= step->sectors;
-		key.sector += step->sectors;
-		attach(requests, number, key);
+		attach(requests, detach(requests, link),
+		       key_of(requests, key.sector + step->sectors, key.kind));
 		return TM_STEP_NONE;
 	}
 	requests->result = &node->request;
 	copy_text(node->request.type, bytes_of(step->record, step->bound->fields[TYPE]));
-	drop(requests, number);
+	drop(requests, link);
 	return TM_STEP_DONE;
 }
 
 /* An F before the operation asks for a flush first, and is gone by the time of the issue. */
-static char operation_of(struct tm_span type)
+static inline char operation_of(struct tm_span type)
 {
-	if (type.len > 1 && *type.ptr == 'F' && type.ptr[1] && strchr("WRDFNZ", type.ptr[1]))
+	if (type.len > 1 && TM_UNLIKELY(*type.ptr == 'F') && type.ptr[1] &&
+	    strchr("WRDFNZ", type.ptr[1]))
 		return type.ptr[1];
 	return type.len && *type.ptr ? *type.ptr : 'N';
 }
 
-static struct step read_step(const struct tm_record *record, const struct tm_bound *bound)
+static inline struct step read_step(const struct tm_requests *requests,
+                                    const struct tm_record *record, const struct tm_bound *bound)
 {
-	uint64_t sector = (uint64_t)tm_bound_int(bound, SECTOR, record);
-	uint32_t sectors = (uint32_t)tm_bound_int(bound, SECTORS, record);
-	uint32_t dev = (uint32_t)tm_bound_int(bound, DEV, record);
-	char operation = operation_of(bytes_of(record, bound->fields[TYPE]));
+	uint64_t sector;
+	uint32_t sectors, dev;
+	char operation;
 
+	if (tm_bound_is(bound, record, (const uint8_t[]){4, 8, 4, TM_CHARS}, TYPE + 1)) {
+		dev = (uint32_t)tm_bound_bits(bound, DEV, record, 4);
+		sector = tm_bound_bits(bound, SECTOR, record, 8);
+		sectors = (uint32_t)tm_bound_bits(bound, SECTORS, record, 4);
+		operation =
+		    operation_of((struct tm_span){(const char *)record->data + bound->offsets[TYPE], 2});
+	} else {
+		dev = (uint32_t)tm_bound_int(bound, DEV, record);
+		sector = (uint64_t)tm_bound_int(bound, SECTOR, record);
+		sectors = (uint32_t)tm_bound_int(bound, SECTORS, record);
+		operation = operation_of(bytes_of(record, bound->fields[TYPE]));
+		if (sector == UINT32_MAX && bound->fields[SECTOR]->width == 4)
+			sector = NO_SECTOR;
+	}
 	/* One without a sector is issued at 0, and may complete at -1. */
-	if (operation == 'F' || (!sector && !sectors) ||
-	    (sector == UINT32_MAX && bound->fields[SECTOR]->width == 4))
+	if (TM_UNLIKELY(operation == 'F' || !(sector | sectors)))
 		sector = NO_SECTOR;
-	struct key key = {sector, (uint64_t)dev << 16 | (uint64_t)(uint8_t)operation << 8};
+	uint64_t kind = (uint64_t)dev << 16 | (uint64_t)(uint8_t)operation << 8;
 
-	return (struct step){record, bound, key, sectors, dev, operation};
+	return (struct step){record, bound, key_of(requests, sector, kind), sectors};
 }
 
 enum tm_request_step tm_requests_step(struct tm_requests *requests, const struct tm_record *record,
                                       const struct tm_bound *bound)
 {
-	struct step step = read_step(record, bound);
-
-	if (tm_requests_failed(requests))
+	if (TM_UNLIKELY(!requests->lists.len) && !start_lists(requests))
 		return TM_STEP_NONE;
-	switch (bound->role) {
-	case TM_REQUEST_ISSUE:
-		return issue(requests, &step);
-	case TM_REQUEST_COMPLETE:
+	struct step step = read_step(requests, record, bound);
+
+	if (bound->role == TM_REQUEST_COMPLETE)
 		return complete(requests, &step);
-	case TM_REQUEST_REQUEUE:
-		requeue(requests, &step);
-		break;
-	case TM_REQUEST_GET:
+	if (bound->role == TM_REQUEST_ISSUE)
+		return issue(requests, &step);
+	if (bound->role == TM_REQUEST_GET) {
 		/* An empty one only asks for a flush, and is never issued itself. */
 		if (step.sectors)
 			start_waiting(requests, &step);
-		break;
-	case TM_REQUEST_INSERT:
+	} else if (bound->role == TM_REQUEST_INSERT) {
 		insert(requests, &step);
-		break;
-	default:
+	} else if (bound->role == TM_REQUEST_REQUEUE) {
+		requeue(requests, &step);
+	} else {
 		merge(requests, &step, bound->role == TM_REQUEST_FRONT_MERGE);
 	}
 	return TM_STEP_NONE;
@@ -369,7 +430,7 @@ enum tm_request_step tm_requests_step(struct tm_requests *requests, const struct
 
 void tm_requests_forget(struct tm_requests *requests)
 {
-	tm_map_free(&requests->firsts);
+	tm_buf_free(&requests->lists);
 	tm_buf_free(&requests->nodes);
 	requests->spare = 0;
 	requests->in_flight = 0;

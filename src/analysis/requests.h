@@ -44,9 +44,10 @@ struct tm_requests {
 	uint64_t orphans; /* completions of requests that were not seen */
 	size_t in_flight;
 
-	struct tm_map firsts; /* by the hash of a key */
+	struct tm_buf lists; /* uint32_t: the first node of each, by the high bits of a hash */
 	struct tm_buf nodes;
-	uint32_t spare;
+	uint64_t seed;
+	uint32_t spare, shift;
 	const struct tm_request *result; /* valid until the next step */
 };
 
@@ -67,7 +68,7 @@ struct tm_span tm_disk_number(char *out, uint32_t dev);
 
 static inline bool tm_requests_failed(const struct tm_requests *requests)
 {
-	return requests->firsts.failed || requests->nodes.failed;
+	return requests->lists.failed || requests->nodes.failed;
 }
 
 /* Cut the next device off the text of /proc/partitions. */

@@ -69,8 +69,16 @@ static int merge(struct stage *stage, unsigned worker, struct tm_error *err)
 
 	TM_TRY(tm_merge(&stream->mergers[worker], &stage->window, &stream->merge, &stage->records,
 	                stream->opts.wants & TM_WANT_OFFSETS ? &stage->offsets : NULL, err));
+	size_t count = TM_BUF_COUNT(&stage->records, struct tm_record *);
+	const struct tm_record **slack =
+	    tm_buf_reserve(&stage->records, TM_BATCH_SLACK * sizeof(struct tm_record *));
+
+	if (!slack)
+		return tm_fail_memory(err);
+	for (size_t i = 0; count && i < TM_BATCH_SLACK; i++)
+		slack[i] = slack[-1];
 	stage->batch.records = stage->records.data;
-	stage->batch.count = TM_BUF_COUNT(&stage->records, struct tm_record *);
+	stage->batch.count = count;
 	stage->batch.offsets = stage->offsets.data;
 	return 0;
 }

@@ -29,6 +29,9 @@ struct tm_history {
 	int32_t task, tgid;
 };
 
+/* So many pointers to records follow the last of a batch that has any, for a loop that looks ahead. */
+#define TM_BATCH_SLACK 16
+
 struct tm_batch {
 	const struct tm_record *const *records;
 	size_t count;                     /* may be 0 */

@@ -380,7 +380,7 @@ static __attribute__((noinline)) void step_stack(struct tm_pass *pass, struct la
 		add_frames(pass, sample, record, format_of(pass, record, bound));
 }
 
-static void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
 {
 	struct stacks *self = pass->state;
 
@@ -403,6 +403,8 @@ static void step(struct tm_pass *pass, const struct tm_record *record, const str
 		step_event(pass, &latest->sample, record, bound);
 	}
 }
+
+static TM_STEPS(steps, step)
 
 static void close_lane(struct tm_pass *pass, size_t lane)
 {

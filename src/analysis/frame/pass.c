@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "analysis/frame/run.h"
+#include "analysis/tally.h"
 
 bool tm_pass_selects(const struct tm_pass *pass, int64_t pid, int64_t comm)
 {
@@ -72,7 +73,7 @@ void tm_pass_list(struct tm_pass *pass, const struct tm_interval *interval)
 
 void tm_pass_emit(struct tm_pass *pass, struct tm_interval *interval)
 {
-	struct tm_totals *totals = &((struct tm_file_pass *)pass)->totals;
+	struct tm_totals *totals = pass->totals;
 
 	if (!tm_pass_keeps(pass, interval))
 		return;
@@ -81,6 +82,17 @@ void tm_pass_emit(struct tm_pass *pass, struct tm_interval *interval)
 	pass->worst_above = totals->worst_above;
 	if (pass->lists && !interval->unlisted)
 		tm_pass_list(pass, interval);
+}
+
+void tm_pass_emit_row(struct tm_pass *pass, struct tm_interval *interval, size_t row)
+{
+	struct tm_totals *totals = pass->totals;
+
+	totals->latest = NULL;
+	tm_pass_emit(pass, interval);
+	if (totals->latest && pass->keeps_all && !pass->lists &&
+	    !(totals->shape->traits & (TM_BY_TASK | TM_BY_COMM | TM_BY_CPU)))
+		pass->failed |= !tm_totals_number_latest(totals, row);
 }
 
 const struct tm_pass *tm_analysis_pass(const struct tm_analysis *analysis, size_t file)

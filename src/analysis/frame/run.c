@@ -1,7 +1,7 @@
 /* Taking the stream through the passes, and giving out what they yield. */
 #include "analysis/frame/run.h"
 
-#define AHEAD ((size_t)8)
+#include "analysis/steps.h"
 
 static void forget(struct tm_file_pass *file, const struct tm_record *gap)
 {
@@ -35,9 +35,9 @@ static void pass_time(struct tm_file_pass *file, int64_t ts)
 {
 	if (tm_gaps_step(&file->gaps, ts))
 		forget(file, NULL);
-	file->calm_until = pass_holes(file, ts);
+	file->pass.calm_until = pass_holes(file, ts);
 	if (file->gaps.is_busy)
-		file->calm_until = TM_MIN(file->calm_until, file->gaps.calm_until);
+		file->pass.calm_until = TM_MIN(file->pass.calm_until, file->gaps.calm_until);
 }
 
 /* Up to three events announce one birth, always in the same order. */
@@ -94,7 +94,7 @@ static int list_holes(struct tm_file_pass *file, struct tm_error *err)
 	for (size_t i = 0; i < TM_BUF_COUNT(&file->gaps.ahead, *ahead); i++)
 		if (ahead[i].is_hole)
 			tm_buf_add(&file->holes, &ahead[i], sizeof(*ahead));
-	file->calm_until = INT64_MIN;
+	file->pass.calm_until = INT64_MIN;
 	return tm_buf_check(&file->holes, err);
 }
 
@@ -114,14 +114,13 @@ static int expect_gaps(struct tm_analysis *analysis, const struct tm_batch *batc
 	return 0;
 }
 
-/* All that may come before a step. Returns the record's binding, or NULL if it has none. */
-static const struct tm_bound *prepare_step(struct tm_analysis *analysis, struct tm_file_pass *file,
-                                           const struct tm_record *record)
+const struct tm_bound *tm_pass_prepare(struct tm_pass *pass, const struct tm_record *record)
 {
+	const struct tm_analysis *analysis = pass->analysis;
 	const struct tm_fileset *set = analysis->trace->set;
 	const struct tm_bound *bound = analysis->bound[record->format];
 	const struct tm_sched_rule *birth = analysis->births[record->format];
-	struct tm_pass *pass = &file->pass;
+	struct tm_file_pass *file = (struct tm_file_pass *)pass;
 
 	pass_time(file, record->ts);
 	if (birth)
@@ -135,40 +134,23 @@ static const struct tm_bound *prepare_step(struct tm_analysis *analysis, struct 
 	pass->seen |= 1U << bound->role;
 	/* The formats of structured lines may be those of several files. */
 	if (!birth && (set->source_count == 1 || !set->base))
-		analysis->familiar[record->format] = bound;
+		pass->familiar[record->format] = bound;
 	return bound;
 }
 
 static void take_records(struct tm_analysis *analysis, const struct tm_batch *batch)
 {
+	const struct tm_fileset *set = analysis->trace->set;
 	const struct tm_record *const *records = batch->records;
-	const struct tm_bound *const *familiar = analysis->familiar;
-	struct tm_file_pass *const *files = analysis->lane_files;
-	const struct tm_record *next = records[0];
-	const struct tm_bound *next_bound = familiar[next->format];
+	bool may_mix = set->source_count > 1 && !set->opts.each;
 
-	for (size_t i = 0, count = batch->count; i < count; i++) {
-		const struct tm_record *record = next;
-		const struct tm_bound *bound = next_bound;
-		struct tm_file_pass *file = files[record->lane];
+	for (size_t first = 0, end; first < batch->count; first = end) {
+		struct tm_file_pass *file = analysis->lane_files[records[first]->lane];
 
-		/* A step early, so that a wrong guess at the branch on it is found out at once. */
-		next = records[i + (i + 1 < count)];
-		next_bound = familiar[next->format];
-		if (i + 2 * AHEAD < count) {
-			const struct tm_record *soon = records[i + AHEAD];
-
-			__builtin_prefetch(records[i + 2 * AHEAD]);
-			__builtin_prefetch(soon->data);
-			if (TM_LIKELY(soon->size))
-				__builtin_prefetch(soon->data + TM_MIN(soon->size, 64) - 1);
-		}
-		if (TM_UNLIKELY(!bound || record->ts >= file->calm_until))
-			bound = prepare_step(analysis, file, record);
-		if (TM_UNLIKELY(!bound))
-			continue;
-		file->pass.last_ts = record->ts;
-		analysis->analyzer.step(&file->pass, record, bound);
+		end = may_mix ? first + 1 : batch->count;
+		while (end < batch->count && analysis->lane_files[records[end]->lane] == file)
+			end++;
+		analysis->analyzer.steps(&file->pass, records + first, end - first);
 	}
 }
 
@@ -218,10 +200,6 @@ int tm_analysis_open_stream(struct tm_analysis *analysis, const struct tm_trace 
 	                              .slot_size = sizeof(struct tm_buf),
 	                              .free_slot = free_slot};
 
-	analysis->familiar =
-	    tm_arena_alloc(&analysis->arena, evidence->set->format_count, sizeof(void *));
-	if (!analysis->familiar)
-		return tm_fail_memory(err);
 	return tm_stream_open(evidence, &opts, &analysis->stream, err);
 }
 

@@ -14,7 +14,6 @@ struct tm_file_pass {
 	struct tm_totals totals;
 	struct tm_gaps gaps;
 	struct tm_buf holes;   /* struct tm_gap: the holes that have not begun, the next last */
-	int64_t calm_until;    /* before this time, no loss begins or ends */
 	struct tm_range times; /* that are selected */
 	struct tm_map cpus;    /* those that are selected, if `by_cpu` */
 	bool by_cpu, by_task, started;
@@ -38,7 +37,6 @@ struct tm_analysis {
 
 	struct tm_stream *stream;
 	const struct tm_bound *const *bound;
-	const struct tm_bound **familiar;    /* the same, once a format needs nothing but the step */
 	const struct tm_sched_rule **births; /* by format; NULL for other events */
 	struct tm_file_pass *files;
 	struct tm_file_pass **lane_files;

@@ -201,10 +201,11 @@ static int prepare_files(struct tm_analysis *analysis, struct tm_error *err)
 	struct tm_fileset *set = trace->set;
 	struct tm_arena *arena = &analysis->arena;
 	uint32_t *places = tm_arena_alloc(arena, set->lane_count, sizeof(*places));
+	const struct tm_bound **familiar = tm_arena_alloc(arena, set->format_count, sizeof(void *));
 
 	analysis->lane_files = tm_arena_alloc(arena, set->lane_count, sizeof(struct tm_file_pass *));
 	analysis->files = tm_arena_alloc(arena, set->source_count, sizeof(*analysis->files));
-	if (!places || !analysis->lane_files || !analysis->files)
+	if (!places || !familiar || !analysis->lane_files || !analysis->files)
 		return tm_fail_memory(err);
 	for (size_t i = 0; i < set->source_count; i++) {
 		struct tm_file_pass *file = &analysis->files[i];
@@ -218,7 +219,9 @@ static int prepare_files(struct tm_analysis *analysis, struct tm_error *err)
 		                     .cpu_places = places,
 		                     .end_ts = INT64_MIN,
 		                     .worst_above = -1,
-		                     .analysis = analysis};
+		                     .analysis = analysis,
+.totals = &file->totals,
+.familiar = familiar};
 		tm_totals_init(&file->totals, &analysis->shape,
 		               analysis->opts.top ? analysis->opts.top : TM_DEFAULT_TOP);
 		file->times = trace->times[i];

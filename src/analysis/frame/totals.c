@@ -14,10 +14,14 @@ static struct tm_group *add_group(struct tm_totals *totals, const struct tm_inte
 {
 	const struct tm_shape *shape = totals->shape;
 	uint32_t index = (uint32_t)(totals->groups.len / totals->group_size);
+	size_t room = totals->groups.cap;
 	struct tm_group *group = tm_buf_fill(&totals->groups, 0, totals->group_size);
 
 	if (!group)
 		return NULL;
+	/* The groups may have moved. */
+	if (totals->groups.cap != room)
+		totals->rows.len = 0;
 	group->next = tm_map_get(&totals->firsts, hash, NO_GROUP);
 	group->task = task;
 	for (size_t i = 0; i < shape->keys.count; i++)
@@ -80,12 +84,9 @@ TM_SPECIALIZE bool add_to_group(struct tm_totals *totals, size_t keys, size_t su
 	int64_t *pivots = group->values + keys, *sums = pivots + shape->pivots;
 
 	group->comm = interval->comm;
-	for (size_t i = 0; i < sum_count; i++) {
-		int64_t value = tm_value_in(&shape->sums, i, interval);
-
-		if (value != TM_NULL)
-			sums[i] = tm_add_clamped(sums[i] == TM_NULL ? 0 : sums[i], value);
-	}
+	totals->latest = group;
+	for (size_t i = 0; i < sum_count; i++)
+		tm_add_to_sum(&sums[i], tm_value_in(&shape->sums, i, interval));
 	if (shape->pivots) {
 		pivots[label] = tm_add_clamped(pivots[label], interval->duration);
 		return true;
@@ -95,9 +96,7 @@ TM_SPECIALIZE bool add_to_group(struct tm_totals *totals, size_t keys, size_t su
 		for (size_t i = 0; i < shape->of_longest.count; i++)
 			sums[sum_count + i] = tm_value_in(&shape->of_longest, i, interval);
 	}
-	group->outer_total =
-	    tm_add_clamped(group->outer_total, interval->is_inner ? 0 : interval->duration);
-	return tm_spread_add(&group->spread, interval->duration, &totals->pending);
+	return tm_group_count(totals, group, interval->duration, interval->is_inner);
 }
 
 static int by_falling_length(const void *left, const void *right)
@@ -187,6 +186,16 @@ void tm_totals_init(struct tm_totals *totals, const struct tm_shape *shape, size
 		totals->add = sum_four_by_three;
 }
 
+bool tm_totals_number_latest(struct tm_totals *totals, size_t row)
+{
+	size_t end = (row + 1) * sizeof(struct tm_group *);
+
+	if (end > totals->rows.len && !tm_buf_fill(&totals->rows, 0, end - totals->rows.len))
+		return false;
+	((struct tm_group **)totals->rows.data)[row] = totals->latest;
+	return true;
+}
+
 int64_t tm_group_weight(const struct tm_shape *shape, const struct tm_group *group)
 {
 	return shape->pivots ? group->values[shape->keys.count] : group->outer_total;
@@ -234,6 +243,7 @@ void tm_totals_free(struct tm_totals *totals)
 		tm_spread_free(&totals->spreads[i]);
 	tm_buf_free(&totals->groups);
 	tm_buf_free(&totals->worst);
+	tm_buf_free(&totals->rows);
 	tm_buf_free(&totals->ranking);
 	tm_map_free(&totals->firsts);
 }

@@ -153,7 +153,7 @@ static void woken(struct tm_pass *pass, struct tm_sched_task *task, const struct
 		add_sleep(pass, task, record, pass->first_ts, TM_UNSEEN);
 }
 
-void tm_past_step(struct tm_pass *pass, const struct tm_record *record,
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
                   const struct tm_bound *bound)
 {
 	struct tm_past *past = pass->state;
@@ -175,6 +175,8 @@ void tm_past_step(struct tm_pass *pass, const struct tm_record *record,
 	cpu->since = record->ts;
 	tm_handlers_step(pass, &cpu->handlers, record, bound, bound->role - TM_ON_OTHER);
 }
+
+TM_STEPS(tm_past_steps, step)
 
 void tm_past_forget(struct tm_pass *pass, const struct tm_record *gap)
 {

@@ -43,8 +43,7 @@ extern const struct tm_wanted tm_past_events[];
 
 /* These fit the hooks of an analyzer. */
 int tm_past_start(struct tm_pass *pass, struct tm_error *err);
-void tm_past_step(struct tm_pass *pass, const struct tm_record *record,
-                  const struct tm_bound *bound);
+void tm_past_steps(struct tm_pass *pass, const struct tm_record *const *records, size_t count);
 void tm_past_forget(struct tm_pass *pass, const struct tm_record *gap);
 void tm_past_free(struct tm_pass *pass);
 

@@ -446,13 +446,21 @@ TM_SPECIALIZE bool take_usual(struct tm_pass *pass, const struct tm_record *reco
 	return true;
 }
 
-void tm_machine_step(struct tm_pass *pass, const struct tm_record *record,
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
                      const struct tm_bound *bound)
 {
 	if (!take_usual(pass, record, bound, TM_ON_SWITCH) &&
 	    !take_usual(pass, record, bound, TM_ON_WAKING) &&
 	    !take_usual(pass, record, bound, TM_ON_WAKEUP))
 		take_any(pass, record, bound);
+}
+
+TM_STEPS(tm_machine_steps, step)
+
+void tm_machine_step(struct tm_pass *pass, const struct tm_record *record,
+                     const struct tm_bound *bound)
+{
+	step(pass, record, bound);
 }
 
 void tm_machine_forget(struct tm_pass *pass, const struct tm_record *gap)

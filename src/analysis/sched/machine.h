@@ -9,6 +9,7 @@
 #define TM_ANALYSIS_SCHED_MACHINE_H
 
 #include "analysis/sched/holders.h"
+#include "analysis/steps.h"
 
 extern const struct tm_analyzer tm_wakeup_latency, tm_timer_latency, tm_task_states, tm_cpu_usage,
     tm_critical_path;
@@ -169,6 +170,7 @@ struct tm_machine {
 
 /* These four fit the hooks of an analyzer. `step` takes the roles before TM_ON_OTHER. */
 int tm_machine_start(struct tm_pass *pass, struct tm_error *err);
+void tm_machine_steps(struct tm_pass *pass, const struct tm_record *const *records, size_t count);
 void tm_machine_step(struct tm_pass *pass, const struct tm_record *record,
                      const struct tm_bound *bound);
 void tm_machine_forget(struct tm_pass *pass, const struct tm_record *gap);

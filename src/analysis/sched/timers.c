@@ -126,7 +126,7 @@ static void expire(struct tm_pass *pass, struct expiry *expiry, const struct tm_
 	expiry->function = function_of(pass, record, bound);
 }
 
-static void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
 {
 	if (bound->role < TM_ON_OTHER) {
 		/* No handler outlasts a switch, unless its exit is missing. */
@@ -145,6 +145,8 @@ static void step(struct tm_pass *pass, const struct tm_record *record, const str
 	else
 		open->known = false;
 }
+
+static TM_STEPS(steps, step)
 
 static void woken(struct tm_pass *pass, struct tm_sched_task *task, const struct tm_record *record,
                   enum tm_context context)
@@ -249,7 +251,7 @@ const struct tm_analyzer tm_timer_latency = {
              "{holder_comm} (pid {holder_pid}) held the CPU for {holder_ns}",
     .state_size = sizeof(struct timers),
     .start = start,
-    .step = step,
+    .steps = steps,
     .forget = forget,
     .finish = finish,
     .free = free_state,

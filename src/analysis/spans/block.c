@@ -1,6 +1,7 @@
 /* block-latency: requests from their issue to their completion, and the wait before that. */
 #include "analysis/requests.h"
 #include "analysis/spans/spans.h"
+#include "analysis/tally.h"
 #include "base/keyed.h"
 #include "base/text.h"
 
@@ -59,11 +60,21 @@ static int64_t operation_of(char letter)
 	return 4 - 4 * (letter == 'R') - 3 * (letter == 'W') - 2 * (letter == 'F') - (letter == 'D');
 }
 
-static void emit(struct tm_pass *pass, const struct tm_request *request, int64_t end)
+/* That of a new disk is past all rows. */
+static inline size_t row_of(const struct block *self, const struct tm_request *request)
+{
+	const struct tm_map *places = &self->disks.places;
+
+	return tm_map_get(places, request->dev, (uint32_t)places->count) * TM_COUNT(operations) +
+	       (size_t)operation_of(request->operation);
+}
+
+static __attribute__((noinline)) void emit(struct tm_pass *pass, const struct tm_request *request,
+                                           int64_t start, int64_t end, const int64_t *sums)
 {
 	struct block *self = pass->state;
 	struct disk *disk = tm_keyed_add(&self->disks, request->dev, sizeof(*disk));
-	struct tm_opening opening = {.ts = self->with_queue ? request->inserted : request->issued,
+	struct tm_opening opening = {.ts = start,
 	                             .pid = request->pid,
 	                             .task = tm_pass_task(pass, request->pid),
 	                             .comm = tm_pass_padded(pass, request->comm),
@@ -81,15 +92,28 @@ static void emit(struct tm_pass *pass, const struct tm_request *request, int64_t
 	interval.values[OPERATION_COLUMN] = operation_of(request->operation);
 	interval.values[RWBS_COLUMN] = tm_pass_padded(pass, request->type);
 	interval.values[SECTOR_COLUMN] = (int64_t)request->sector;
-	interval.values[BYTES_COLUMN] = (int64_t)request->sectors * TM_SECTOR_SIZE;
-	interval.values[QUEUE_NS_COLUMN] = tm_elapsed(request->inserted, request->issued);
-	interval.values[DEVICE_NS_COLUMN] = tm_elapsed(request->issued, end);
+	interval.values[BYTES_COLUMN] = sums[0];
+	interval.values[QUEUE_NS_COLUMN] = sums[1];
+	interval.values[DEVICE_NS_COLUMN] = sums[2];
 	interval.values[ERROR_COLUMN] = request->error;
-	interval.values[ERRORS_COLUMN] = request->error != 0;
-	tm_pass_emit(pass, &interval);
+	interval.values[ERRORS_COLUMN] = sums[3];
+	tm_pass_emit_row(pass, &interval, row_of(self, request));
 }
 
-static void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+static inline void complete(struct tm_pass *pass, const struct tm_request *request, int64_t end)
+{
+	const struct block *self = pass->state;
+	int64_t start = self->with_queue ? request->inserted : request->issued;
+	const int64_t sums[] = {(int64_t)request->sectors * TM_SECTOR_SIZE,
+	                        tm_elapsed(request->inserted, request->issued),
+	                        tm_elapsed(request->issued, end), request->error != 0};
+
+	if (!tm_pass_tally(pass, row_of(self, request), start, tm_elapsed(start, end), false, sums,
+	                   TM_COUNT(sums)))
+		emit(pass, request, start, end, sums);
+}
+
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
 {
 	struct block *self = pass->state;
 
@@ -99,13 +123,14 @@ static void step(struct tm_pass *pass, const struct tm_record *record, const str
 	self->requests.sees_merges = pass->seen & 1 << TM_REQUEST_MERGE;
 	enum tm_request_step result = tm_requests_step(&self->requests, record, bound);
 
-	pass->failed |= tm_requests_failed(&self->requests);
 	self->pairing.beginnings += result == TM_STEP_ISSUED;
 	if (result == TM_STEP_DONE) {
 		self->pairing.pairs++;
-		emit(pass, self->requests.result, record->ts);
+		complete(pass, self->requests.result, record->ts);
 	}
 }
+
+static TM_STEPS(steps, step)
 
 static void free_state(struct tm_pass *pass)
 {
@@ -118,21 +143,23 @@ static void free_state(struct tm_pass *pass)
 
 static void forget(struct tm_pass *pass, const struct tm_record *gap)
 {
+	struct tm_requests *requests = &((struct block *)pass->state)->requests;
+
 	(void)gap;
-	tm_requests_forget(&((struct block *)pass->state)->requests);
+	pass->failed |= tm_requests_failed(requests);
+	tm_requests_forget(requests);
 }
 
 static int finish(struct tm_pass *pass, struct tm_error *err)
 {
 	struct block *self = pass->state;
 
-	(void)err;
 	self->pairing.ends = self->pairing.pairs + self->requests.orphans;
 	tm_pairing_note(pass, &self->pairing, "requests");
 	if (!(pass->seen & (1 << TM_REQUEST_GET | 1 << TM_REQUEST_INSERT)))
 		tm_pass_note(pass,
 		             "without block:block_getrq, the task is the one that issued the request");
-	return 0;
+	return tm_requests_failed(&self->requests) ? tm_fail_memory(err) : 0;
 }
 
 const struct tm_analyzer tm_block_latency = {

@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 
 #include "analysis/spans/spans.h"
+#include "analysis/tally.h"
 #include "event/symbols.h"
 
 /* The low bit of a value of `known`, under the function's name. */
@@ -43,17 +44,13 @@ static bool is_listed(const char *globs, const char *name)
 	return false;
 }
 
-static uint32_t look_up(struct tm_pass *pass, uint64_t address)
+static __attribute__((noinline)) uint32_t learn(struct tm_pass *pass, uint64_t address)
 {
 	struct functions *self = pass->state;
-	uint32_t known = tm_map_get(&self->known, address, UINT32_MAX);
 	char room[64];
-
-	if (TM_LIKELY(known != UINT32_MAX))
-		return known;
 	uint32_t name = tm_pass_text(pass, tm_function_name(pass->source->catalog, address, room));
+	uint32_t known = name << 1 | is_listed(self->without, tm_pass_text_of(pass, name).ptr);
 
-	known = name << 1 | is_listed(self->without, tm_pass_text_of(pass, name).ptr);
 	tm_map_set(&self->known, address, known);
 	return known;
 }
@@ -73,24 +70,42 @@ static bool recurs(const struct tm_call *call, const struct tm_call *caller)
 }
 
 /* The `carry` of a call is the time that is taken out of it. */
-static void leave(struct tm_pass *pass, const struct tm_record *record, const struct tm_call *call,
-                  struct tm_call *caller)
+static inline int64_t duration_of(const struct tm_call *call)
 {
-	uint32_t known = look_up(pass, call->function);
-	struct tm_interval interval;
-
-	if (caller)
-		caller->carry += known & IS_TAKEN_OUT ? call->total : call->carry;
-	tm_interval_of_call(&interval, pass, call, record);
-	interval.duration = (int64_t)(call->total - TM_MIN(call->carry, call->total));
-	interval.is_inner = recurs(call, caller);
-	interval.values[FUNCTION_COLUMN] = known >> 1;
-	interval.values[SELF_NS_COLUMN] = (int64_t)tm_call_self(call);
-	interval.values[DEPTH_COLUMN] = call->depth;
-	tm_pass_emit(pass, &interval);
+	return (int64_t)(call->total - TM_MIN(call->carry, call->total));
 }
 
-static void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+static __attribute__((noinline)) void emit(struct tm_pass *pass, const struct tm_record *record,
+                                           const struct tm_call *call, uint32_t name, bool is_inner)
+{
+	struct tm_interval interval;
+
+	tm_interval_of_call(&interval, pass, call, record);
+	interval.duration = duration_of(call);
+	interval.is_inner = is_inner;
+	interval.values[FUNCTION_COLUMN] = name;
+	interval.values[SELF_NS_COLUMN] = (int64_t)tm_call_self(call);
+	interval.values[DEPTH_COLUMN] = call->depth;
+	tm_pass_emit_row(pass, &interval, name);
+}
+
+TM_SPECIALIZE void leave(struct tm_pass *pass, const struct tm_record *record,
+                         const struct tm_call *call, struct tm_call *caller)
+{
+	const struct functions *self = pass->state;
+	uint32_t known = tm_map_get(&self->known, call->function, UINT32_MAX);
+	int64_t own = (int64_t)tm_call_self(call);
+	bool is_inner = recurs(call, caller);
+
+	if (TM_UNLIKELY(known == UINT32_MAX))
+		known = learn(pass, call->function);
+	if (TM_UNLIKELY(self->without) && caller)
+		caller->carry += known & IS_TAKEN_OUT ? call->total : call->carry;
+	if (!tm_pass_tally(pass, known >> 1, call->start, duration_of(call), is_inner, &own, 1))
+		emit(pass, record, call, known >> 1, is_inner);
+}
+
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
 {
 	struct functions *self = pass->state;
 	struct tm_call *caller, *call = tm_calls_take(&self->calls, record, bound, &caller);
@@ -108,6 +123,8 @@ static void step(struct tm_pass *pass, const struct tm_record *record, const str
 		leave(pass, record, call, caller);
 	}
 }
+
+static TM_STEPS(steps, step)
 
 static void forget(struct tm_pass *pass, const struct tm_record *gap)
 {

@@ -28,7 +28,7 @@ static int start(struct tm_pass *pass, struct tm_error *err)
 	return self->cpus ? 0 : tm_fail_memory(err);
 }
 
-static void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
 {
 	struct irq *self = pass->state;
 	struct tm_handlers *cpu = &self->cpus[pass->cpu_places[record->lane]];
@@ -55,6 +55,8 @@ static void step(struct tm_pass *pass, const struct tm_record *record, const str
 	interval.values[SELF_NS_COLUMN] = tm_elapsed(handler->nested, interval.duration);
 	tm_pass_emit(pass, &interval);
 }
+
+static TM_STEPS(steps, step)
 
 static void forget(struct tm_pass *pass, const struct tm_record *gap)
 {
@@ -90,7 +92,7 @@ const struct tm_analyzer tm_irq = {
     .state_size = sizeof(struct irq),
     .choose = tm_choose_by,
     .start = start,
-    .step = step,
+    .steps = steps,
     .forget = forget,
     .finish = finish,
 };

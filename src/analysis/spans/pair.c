@@ -337,7 +337,7 @@ static void enter(struct tm_pass *pass, const struct tm_record *record,
 		    (struct entry){tm_opening_at(pass, record), cell_in(pass, GROUP, ENTRY, record, bound)};
 }
 
-static void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
 {
 	const struct tm_bound *exit = ((struct pair *)pass->state)->exits[record->format];
 
@@ -346,6 +346,8 @@ static void step(struct tm_pass *pass, const struct tm_record *record, const str
 	if (bound->role == ENTRY)
 		enter(pass, record, bound);
 }
+
+static TM_STEPS(steps, step)
 
 static int finish(struct tm_pass *pass, struct tm_error *err)
 {
@@ -378,7 +380,7 @@ const struct tm_analyzer tm_pair = {
     .state_size = sizeof(struct pair),
     .choose = choose,
     .start = start,
-    .step = step,
+    .steps = steps,
     .finish = finish,
     .free = free_state,
 };

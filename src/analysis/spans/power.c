@@ -75,7 +75,7 @@ static void free_cpus(struct tm_pass *pass)
 	tm_keyed_free(&((struct power *)pass->state)->cpus);
 }
 
-static void idle_step(struct tm_pass *pass, const struct tm_record *record,
+TM_SPECIALIZE void idle_step(struct tm_pass *pass, const struct tm_record *record,
                       const struct tm_bound *bound)
 {
 	struct power *self = pass->state;
@@ -96,6 +96,8 @@ static void idle_step(struct tm_pass *pass, const struct tm_record *record,
 	self->pairing.beginnings += cpu->is_idle;
 	self->pairing.ends += !cpu->is_idle;
 }
+
+static TM_STEPS(idle_steps, idle_step)
 
 /* A CPU logs its own idle states, so only its own losses matter. */
 static void idle_forget(struct tm_pass *pass, const struct tm_record *gap)
@@ -121,7 +123,7 @@ const struct tm_analyzer tm_idle = {
     .columns = {{"state", TM_UINT32, .uses = TM_KEY}},
     .story = "in state {state}",
     .state_size = sizeof(struct power),
-    .step = idle_step,
+    .steps = idle_steps,
     .forget = idle_forget,
     .finish = idle_finish,
     .free = free_cpus,
@@ -180,7 +182,7 @@ static void read_marker(struct tm_pass *pass, const struct tm_record *record,
 	}
 }
 
-static void frequency_step(struct tm_pass *pass, const struct tm_record *record,
+TM_SPECIALIZE void frequency_step(struct tm_pass *pass, const struct tm_record *record,
                            const struct tm_bound *bound)
 {
 	((struct power *)pass->state)->now = record->ts;
@@ -199,6 +201,8 @@ static void frequency_step(struct tm_pass *pass, const struct tm_record *record,
 		cpu->is_idle = state != IDLE_EXIT;
 	}
 }
+
+static TM_STEPS(frequency_steps, frequency_step)
 
 static void end_all(struct tm_pass *pass, int64_t ts)
 {
@@ -242,7 +246,7 @@ const struct tm_analyzer tm_frequency = {
                 {"idle_ns", TM_INT64, .uses = TM_SUMMED}},
     .story = "at {frequency_khz} kHz; active for {active_ns}",
     .state_size = sizeof(struct power),
-    .step = frequency_step,
+    .steps = frequency_steps,
     .forget = frequency_forget,
     .finish = frequency_finish,
     .free = free_cpus,

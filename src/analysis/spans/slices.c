@@ -248,7 +248,7 @@ static void step_counter(struct tm_pass *pass, const struct tm_record *record,
 	}
 }
 
-static void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
 {
 	struct slices *self = pass->state;
 	struct tm_marker marker;
@@ -268,6 +268,8 @@ static void step(struct tm_pass *pass, const struct tm_record *record, const str
 	else
 		step_thread(pass, record, &marker);
 }
+
+static TM_STEPS(steps, step)
 
 static void forget(struct tm_pass *pass, const struct tm_record *gap)
 {

@@ -2,8 +2,8 @@
 #ifndef TM_ANALYSIS_SPANS_H
 #define TM_ANALYSIS_SPANS_H
 
-#include "analysis/analyzer.h"
 #include "analysis/calls.h"
+#include "analysis/steps.h"
 #include "base/span.h"
 
 /* A trace with no ends would open more. Past this many, all are given up. */
@@ -13,7 +13,7 @@
 
 /* For an analyzer that has functions of these names. */
 #define TM_USUAL_HOOKS \
-	.start = start, .step = step, .forget = forget, .finish = finish, .free = free_state
+	.start = start, .steps = steps, .forget = forget, .finish = finish, .free = free_state
 
 /* The record that began something. */
 struct tm_opening {

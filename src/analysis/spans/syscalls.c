@@ -203,7 +203,7 @@ static void leave_named(struct tm_pass *pass, const struct tm_record *record,
 	emit(pass, call, record, bound);
 }
 
-static void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
 {
 	struct syscalls *self = pass->state;
 	int field = bound->fields[ID] ? ID : OLD_ID;
@@ -230,6 +230,8 @@ static void step(struct tm_pass *pass, const struct tm_record *record, const str
 		set_narrow(self, (int32_t)id, tm_map_get(&self->narrow, (uint32_t)record->pid, false));
 	}
 }
+
+static TM_STEPS(steps, step)
 
 static void forget(struct tm_pass *pass, const struct tm_record *gap)
 {
