@@ -1,10 +1,9 @@
 #include "analysis/markers.h"
 
-#include "base/span.h"
 #include "event/printfmt/printfmt.h"
 
 enum role {
-	TEXT,
+	TEXT = TM_MARKER_TEXT_ROLE,
 	PRINTK,
 	PARTS,
 	COUNTER_PARTS
@@ -101,6 +100,7 @@ static bool kind_of(char letter, enum tm_marker_kind *ret)
 /* What follows the thread group. */
 static bool parse_rest(char letter, struct tm_span text, struct tm_marker *marker)
 {
+	marker->name = (struct tm_span){"", 0};
 	if (letter == 'G' || letter == 'H' || letter == 'N')
 		marker->track = next_part(&text);
 	switch (letter) {
@@ -122,47 +122,12 @@ static bool parse_rest(char letter, struct tm_span text, struct tm_marker *marke
 	}
 }
 
-/* Cut off the bar after the first @len bytes, with them. The line may also end there. */
-static inline bool skip_part(struct tm_span *text, size_t len)
-{
-	bool has_bar = len < text->len && text->ptr[len] == '|';
-
-	*text = tm_span_after(*text, len + has_bar);
-	while (!has_bar && text->len && *text->ptr == '\n')
-		*text = tm_span_after(*text, 1);
-	return has_bar || !text->len || !*text->ptr;
-}
-
-/* Every marker has one, so it is read without a call. */
-static inline bool skip_tgid(struct tm_span *text, int32_t *ret)
-{
-	uint64_t tgid = 0;
-	size_t len = 0;
-
-	for (; len < text->len && (uint8_t)(text->ptr[len] - '0') < 10 && tgid <= INT32_MAX; len++)
-		tgid = tgid * 10 + (uint8_t)(text->ptr[len] - '0');
-	if (!len || tgid > INT32_MAX || !skip_part(text, len))
-		return false;
-	*ret = (int32_t)tgid;
-	return true;
-}
-
-/* False for any other text. The spans point into @text, which counts up to its first NUL. */
-TM_SPECIALIZE bool parse_marker(struct tm_span text, struct tm_marker *ret)
+static bool parse_marker(struct tm_span text, struct tm_marker *ret)
 {
 	char letter = text.len ? *text.ptr : '\0';
 
-	*ret = (struct tm_marker){.name = {"", 0}, .track = {"", 0}};
-	if (!kind_of(letter, &ret->kind) || !skip_part(&text, 1))
-		return false;
-	bool has_tgid = skip_tgid(&text, &ret->tgid);
-
-	if (letter == 'E' || !has_tgid)
-		return letter == 'E';
-	text.len = strnlen(text.ptr, text.len);
-	while (text.len && text.ptr[text.len - 1] == '\n')
-		text.len--;
-	return parse_rest(letter, text, ret);
+	return tm_marker_parse(letter, text, ret) && kind_of(letter, &ret->kind) &&
+	       parse_rest(letter, ret->name, ret);
 }
 
 static char letter_in_parts(const struct tm_bound *bound, const struct tm_record *record)

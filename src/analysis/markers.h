@@ -6,6 +6,7 @@
 #define TM_ANALYSIS_MARKERS_H
 
 #include "analysis/bind.h"
+#include "base/span.h"
 
 enum tm_marker_kind {
 	TM_MARKER_BEGIN,   /* B|tgid|name opens a slice on the thread that writes it */
@@ -25,7 +26,8 @@ struct tm_marker {
 	int64_t value;        /* of a counter, or the cookie */
 };
 
-/* The events that may carry markers. */
+/* The events that may carry markers. In one of this role, the first field is the text. */
+#define TM_MARKER_TEXT_ROLE 0
 extern const struct tm_wanted tm_marker_events[];
 
 /* Once it is set up, any threads may read with it. */
@@ -43,5 +45,61 @@ void tm_markers_free(struct tm_markers *markers);
 /* Whether @record is a marker, and which. The spans point into it, or into @scratch. */
 bool tm_markers_read(const struct tm_markers *markers, const struct tm_record *record,
                      struct tm_buf *scratch, struct tm_marker *ret);
+
+/* What follows are parts of tm_markers_read(), for a loop that takes the usual markers itself. */
+
+/* What was written to trace_marker, with whatever follows its NUL; empty for other events. */
+static inline struct tm_span tm_marker_text(const struct tm_bound *bound,
+                                            const struct tm_record *record)
+{
+	if (TM_UNLIKELY(bound->role != TM_MARKER_TEXT_ROLE || !bound->fields[0]))
+		return (struct tm_span){0};
+	return tm_field_bytes(bound->fields[0], record->data, record->size);
+}
+
+/* Cut off the bar after the first @len bytes, with them. The line may also end there. */
+static inline bool tm_marker_skip_part(struct tm_span *text, size_t len)
+{
+	bool has_bar = len < text->len && text->ptr[len] == '|';
+
+	*text = tm_span_after(*text, len + has_bar);
+	while (!has_bar && text->len && *text->ptr == '\n')
+		*text = tm_span_after(*text, 1);
+	return has_bar || !text->len || !*text->ptr;
+}
+
+/* Every marker has one, so it is read without a call. */
+static inline bool tm_marker_skip_tgid(struct tm_span *text, int32_t *ret)
+{
+	uint64_t tgid = 0;
+	size_t len = 0;
+
+	for (; len < text->len && (uint8_t)(text->ptr[len] - '0') < 10 && tgid <= INT32_MAX; len++)
+		tgid = tgid * 10 + (uint8_t)(text->ptr[len] - '0');
+	if (!len || tgid > INT32_MAX || !tm_marker_skip_part(text, len))
+		return false;
+	*ret = (int32_t)tgid;
+	return true;
+}
+
+/*
+ * Of a text that starts with @letter: `tgid`, and all after it as the `name`, unless it is an end.
+ * False if it is no marker. The text counts up to its first NUL.
+ */
+TM_SPECIALIZE bool tm_marker_parse(char letter, struct tm_span text, struct tm_marker *ret)
+{
+	*ret = (struct tm_marker){.name = {"", 0}, .track = {"", 0}};
+	if (!letter || !tm_marker_skip_part(&text, 1))
+		return false;
+	bool has_tgid = tm_marker_skip_tgid(&text, &ret->tgid);
+
+	if (letter == 'E' || !has_tgid)
+		return letter == 'E';
+	text.len = strnlen(text.ptr, text.len);
+	while (text.len && text.ptr[text.len - 1] == '\n')
+		text.len--;
+	ret->name = text;
+	return true;
+}
 
 #endif

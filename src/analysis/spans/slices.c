@@ -1,6 +1,7 @@
 /* markers: the slices that programs write to trace_marker, or else their counters. */
 #include "analysis/markers.h"
 #include "analysis/spans/spans.h"
+#include "analysis/tally.h"
 #include "base/keyed.h"
 
 /* A thread that nests more has forgotten its ends. */
@@ -64,7 +65,7 @@ static int start(struct tm_pass *pass, struct tm_error *err)
 	return tm_markers_init(&self->markers, pass->trace->set, err);
 }
 
-static inline void open_slice(struct tm_pass *pass, struct slice *slice,
+TM_SPECIALIZE void open_slice(struct tm_pass *pass, struct slice *slice,
                               const struct tm_record *record, const struct tm_marker *marker,
                               int64_t value)
 {
@@ -81,26 +82,44 @@ static uint64_t name_bit(const struct slice *slice)
 	return (uint64_t)1 << slice->name % 64;
 }
 
-/* @around are the @depth slices of its thread that hold it. */
-static inline void emit(struct tm_pass *pass, const struct slice *slice, enum kind kind,
-                        int64_t end, const struct slice *around, size_t depth)
+static inline size_t row_of(const struct slice *slice, enum kind kind)
+{
+	return (size_t)slice->name * (INSTANT + 1) + kind;
+}
+
+static __attribute__((noinline)) void spell_out(struct tm_pass *pass, const struct slice *slice,
+                                                enum kind kind, int64_t end, size_t depth,
+                                                int64_t own, bool is_inner)
 {
 	struct tm_interval interval;
 
 	tm_interval_from(&interval, pass, &slice->opening, end);
-	for (size_t i = 0; slice->around & name_bit(slice) && i < depth; i++)
-		interval.is_inner |= around[i].name == slice->name;
+	interval.is_inner = is_inner;
 	interval.values[0] = slice->name;
 	interval.values[1] = kind;
 	interval.values[2] = slice->tgid;
 	interval.values[3] = (int64_t)depth;
-	interval.values[4] = kind == ASYNC ? TM_NULL : tm_elapsed(slice->value, interval.duration);
+	interval.values[4] = own;
 	interval.values[5] = kind == ASYNC ? slice->value : TM_NULL;
-	tm_pass_emit(pass, &interval);
+	tm_pass_emit_row(pass, &interval, row_of(slice, kind));
+}
+
+/* @around are the @depth slices of its thread that hold it. */
+TM_SPECIALIZE void emit(struct tm_pass *pass, const struct slice *slice, enum kind kind,
+                        int64_t end, const struct slice *around, size_t depth)
+{
+	int64_t duration = tm_elapsed(slice->opening.ts, end);
+	int64_t own = kind == ASYNC ? TM_NULL : tm_elapsed(slice->value, duration);
+	bool is_inner = false;
+
+	for (size_t i = 0; TM_UNLIKELY(slice->around & name_bit(slice)) && i < depth; i++)
+		is_inner |= around[i].name == slice->name;
+	if (!tm_pass_tally(pass, row_of(slice, kind), slice->opening.ts, duration, is_inner, &own, 1))
+		spell_out(pass, slice, kind, end, depth, own, is_inner);
 }
 
 /* Without the slices of an earlier task that had its pid, or whose ends may have been lost. */
-static struct thread *thread_of(struct tm_pass *pass, const struct tm_record *record)
+TM_SPECIALIZE struct thread *thread_of(struct tm_pass *pass, const struct tm_record *record)
 {
 	struct slices *self = pass->state;
 	struct thread *thread =
@@ -120,51 +139,68 @@ static struct thread *thread_of(struct tm_pass *pass, const struct tm_record *re
 }
 
 /* Depths are hard to predict, so here and at its end, the outermost is its own parent. */
-static inline void push(struct tm_pass *pass, struct thread *thread, size_t depth,
+TM_SPECIALIZE void push(struct tm_pass *pass, struct thread *thread,
                         const struct tm_record *record, const struct tm_marker *marker)
 {
+	bool is_nested = thread->open.len;
 	struct slice *slice = tm_buf_extend(&thread->open, sizeof(*slice));
 
-	pass->failed |= !slice;
-	if (!slice)
+	if (TM_UNLIKELY(!slice)) {
+		pass->failed = true;
 		return;
-	const struct slice *parent = slice - (depth > 0);
+	}
+	const struct slice *parent = slice - is_nested;
 
 	open_slice(pass, slice, record, marker, 0);
-	slice->around = (parent->around | name_bit(parent)) * (depth > 0);
+	slice->around = (parent->around | name_bit(parent)) * is_nested;
 }
 
-static void step_thread(struct tm_pass *pass, const struct tm_record *record,
-                        const struct tm_marker *marker)
+TM_SPECIALIZE void begin_slice(struct tm_pass *pass, const struct tm_record *record,
+                               const struct tm_marker *marker)
+{
+	struct thread *thread = thread_of(pass, record);
+
+	((struct slices *)pass->state)->pairing.beginnings++;
+	if (TM_UNLIKELY(!thread))
+		return;
+	if (TM_UNLIKELY(thread->open.len == MAX_DEPTH * sizeof(struct slice)))
+		thread->too_deep++;
+	else
+		push(pass, thread, record, marker);
+}
+
+TM_SPECIALIZE void end_slice(struct tm_pass *pass, const struct tm_record *record)
 {
 	struct slices *self = pass->state;
 	struct thread *thread = thread_of(pass, record);
 
+	self->pairing.ends++;
+	if (TM_UNLIKELY(!thread || !thread->open.len))
+		return;
+	if (TM_UNLIKELY(thread->too_deep)) {
+		thread->too_deep--;
+		return;
+	}
+	thread->open.len -= sizeof(struct slice);
+	size_t depth = TM_BUF_COUNT(&thread->open, struct slice);
+	struct slice *open = thread->open.data, *parent = &open[depth - (depth > 0)];
+
+	self->pairing.pairs++;
+	emit(pass, &open[depth], SLICE, record->ts, open, depth);
+	parent->value = tm_sum(parent->value, tm_elapsed(open[depth].opening.ts, record->ts));
+}
+
+static void step_instant(struct tm_pass *pass, const struct tm_record *record,
+                         const struct tm_marker *marker)
+{
+	const struct thread *thread = thread_of(pass, record);
+	struct slice slice;
+
 	if (!thread)
 		return;
-	struct slice *open = thread->open.data;
-	size_t depth = TM_BUF_COUNT(&thread->open, struct slice);
-
-	if (marker->kind == TM_MARKER_BEGIN) {
-		if (depth == MAX_DEPTH)
-			thread->too_deep++;
-		else
-			push(pass, thread, depth, record, marker);
-	} else if (marker->kind == TM_MARKER_INSTANT) {
-		struct slice slice;
-
-		open_slice(pass, &slice, record, marker, 0);
-		emit(pass, &slice, INSTANT, record->ts, open, marker->track.len ? 0 : depth);
-	} else if (thread->too_deep) {
-		thread->too_deep--;
-	} else if (depth--) {
-		self->pairing.pairs++;
-		emit(pass, &open[depth], SLICE, record->ts, open, depth);
-		struct slice *parent = &open[depth - (depth > 0)];
-
-		parent->value = tm_sum(parent->value, tm_elapsed(open[depth].opening.ts, record->ts));
-		thread->open.len = depth * sizeof(*open);
-	}
+	open_slice(pass, &slice, record, marker, 0);
+	emit(pass, &slice, INSTANT, record->ts, thread->open.data,
+	     marker->track.len ? 0 : TM_BUF_COUNT(&thread->open, struct slice));
 }
 
 static uint64_t track_key(const struct tm_pass *pass, int32_t tgid, struct tm_span name,
@@ -248,25 +284,47 @@ static void step_counter(struct tm_pass *pass, const struct tm_record *record,
 	}
 }
 
-TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+static __attribute__((noinline)) void step_any(struct tm_pass *pass, const struct tm_record *record)
 {
 	struct slices *self = pass->state;
 	struct tm_marker marker;
 
-	(void)bound;
-	self->now = record->ts;
 	if (!tm_markers_read(&self->markers, record, &self->scratch, &marker) ||
 	    self->counters != (marker.kind == TM_MARKER_COUNTER))
 		return;
 	pass->seen |= TM_FOUND;
-	self->pairing.beginnings += marker.kind == TM_MARKER_BEGIN || marker.kind == TM_MARKER_START;
-	self->pairing.ends += marker.kind == TM_MARKER_END || marker.kind == TM_MARKER_FINISH;
+	self->pairing.beginnings += marker.kind == TM_MARKER_START;
+	self->pairing.ends += marker.kind == TM_MARKER_FINISH;
 	if (self->counters)
 		step_counter(pass, record, &marker);
-	else if (marker.kind == TM_MARKER_START || marker.kind == TM_MARKER_FINISH)
-		step_process(pass, record, &marker);
+	else if (marker.kind == TM_MARKER_BEGIN)
+		begin_slice(pass, record, &marker);
+	else if (marker.kind == TM_MARKER_END)
+		end_slice(pass, record);
+	else if (marker.kind == TM_MARKER_INSTANT)
+		step_instant(pass, record, &marker);
 	else
-		step_thread(pass, record, &marker);
+		step_process(pass, record, &marker);
+}
+
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
+                        const struct tm_bound *bound)
+{
+	struct slices *self = pass->state;
+	struct tm_span text = tm_marker_text(bound, record);
+	char letter = text.len && pass->seen & TM_FOUND && !self->counters ? *text.ptr : '\0';
+	struct tm_marker marker;
+
+	self->now = record->ts;
+	if (letter == 'E') {
+		if (tm_marker_parse('E', text, &marker))
+			end_slice(pass, record);
+	} else if (letter == 'B') {
+		if (tm_marker_parse('B', text, &marker))
+			begin_slice(pass, record, &marker);
+	} else {
+		step_any(pass, record);
+	}
 }
 
 static TM_STEPS(steps, step)
