@@ -4,6 +4,9 @@
 
 #include "base/text.h"
 
+/* Most frames have fewer children, which lie near them in memory. A table's slots would not. */
+#define MAX_CHAINED 6
+
 int tm_tree_init(struct tm_tree *tree, struct tm_error *err)
 {
 	struct tm_tree_frame root = {.name = tm_intern_add(&tree->names, "all", strlen("all"))};
@@ -48,23 +51,51 @@ uint32_t tm_tree_name(struct tm_tree *tree, struct tm_span text)
 	return name == TM_INTERN_NONE ? 0 : name;
 }
 
-uint32_t tm_tree_add(struct tm_tree *tree, uint32_t parent, uint32_t name, enum tm_frame_kind kind)
+static uint64_t bit_of(uint32_t name)
+{
+	return (uint64_t)1 << name % 64;
+}
+
+static uint32_t add_child(struct tm_tree *tree, uint32_t parent, uint32_t name,
+                          enum tm_frame_kind kind)
+{
+	uint32_t child = tm_tree_size(tree), len = (uint32_t)tm_intern_get(&tree->names, name).len;
+
+	if (tm_tree_at(tree, parent)->depth == TM_MAX_TREE_DEPTH ||
+	    !tm_buf_extend(&tree->frames, sizeof(struct tm_tree_frame)))
+		return parent;
+	struct tm_tree_frame *below = tm_tree_at(tree, parent);
+
+	*tm_tree_at(tree, child) =
+	    (struct tm_tree_frame){.parent = parent,
+	                           .name = name,
+	                           .len = below->depth ? below->len + 1 + len : len,
+	                           .depth = below->depth + 1,
+	                           .kind = kind,
+	                           .sibling = below->child};
+	below->child_names |= bit_of(name);
+	if (below->chained < MAX_CHAINED) {
+		below->chained++;
+		below->child = child;
+	} else {
+		tm_map_set(&tree->children, (uint64_t)parent << 32 | name, child);
+	}
+	return child;
+}
+
+uint32_t tm_tree_child(struct tm_tree *tree, uint32_t parent, uint32_t name,
+                       enum tm_frame_kind kind)
 {
 	const struct tm_tree_frame *below = tm_tree_at(tree, parent);
-	uint32_t child = tm_tree_size(tree), len = (uint32_t)tm_intern_get(&tree->names, name).len;
-	struct tm_tree_frame frame = {.parent = parent,
-	                              .name = name,
-	                              .len = below->depth ? below->len + 1 + len : len,
-	                              .depth = below->depth + 1,
-	                              .kind = kind};
+	uint32_t child = TM_TREE_ROOT;
 
-	if (frame.depth > TM_MAX_TREE_DEPTH)
-		return parent;
-	tm_buf_add(&tree->frames, &frame, sizeof(frame));
-	if (tree->frames.failed)
-		return parent;
-	tm_map_set(&tree->children, (uint64_t)parent << 32 | name, child);
-	return child;
+	if (!(below->child_names & bit_of(name)))
+		return add_child(tree, parent, name, kind);
+	for (child = below->child; child && tm_tree_at(tree, child)->name != name;)
+		child = tm_tree_at(tree, child)->sibling;
+	if (!child && below->chained == MAX_CHAINED)
+		child = tm_map_get(&tree->children, (uint64_t)parent << 32 | name, TM_TREE_ROOT);
+	return child ? child : add_child(tree, parent, name, kind);
 }
 
 void tm_tree_spell(const struct tm_tree *tree, uint32_t frame, struct tm_buf *out)

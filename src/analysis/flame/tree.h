@@ -24,6 +24,10 @@ struct tm_tree_frame {
 	uint32_t len; /* of the text of its stack */
 	uint16_t depth;
 	uint8_t kind;
+	/* Its first few children are chained through `sibling`, the newest first. */
+	uint8_t chained;
+	uint32_t child, sibling;
+	uint64_t child_names; /* a bit for each name among all its children */
 	/* For a function graph: the frames last entered right after its entry and after its return. */
 	uint32_t successors[2];
 	uint64_t address;
@@ -39,7 +43,7 @@ struct tm_tree_link {
 struct tm_tree {
 	struct tm_intern names; /* safe text, without semicolons or line ends */
 	struct tm_buf frames;   /* struct tm_tree_frame, each after its parent */
-	struct tm_map children; /* by parent and name */
+	struct tm_map children; /* by parent and name: those that are not chained */
 	struct tm_buf scratch;
 };
 
@@ -49,7 +53,9 @@ void tm_tree_free(struct tm_tree *tree);
 int tm_tree_check(const struct tm_tree *tree, struct tm_error *err);
 /* The number of a name, which may be any bytes. */
 uint32_t tm_tree_name(struct tm_tree *tree, struct tm_span text);
-uint32_t tm_tree_add(struct tm_tree *tree, uint32_t parent, uint32_t name, enum tm_frame_kind kind);
+/* The frame of that name on top of @parent, which is added if it is new. */
+uint32_t tm_tree_child(struct tm_tree *tree, uint32_t parent, uint32_t name,
+                       enum tm_frame_kind kind);
 /* Append the names from the task up to @frame, joined by semicolons. */
 void tm_tree_spell(const struct tm_tree *tree, uint32_t frame, struct tm_buf *out);
 
@@ -76,15 +82,6 @@ static inline void tm_tree_weigh(struct tm_tree *tree, uint32_t frame, uint64_t 
 
 	top->weight = tm_add_clamped(top->weight, (int64_t)TM_MIN(weight, INT64_MAX));
 	top->count++;
-}
-
-/* The frame of that name on top of @parent, which is added if it is new. */
-static inline uint32_t tm_tree_child(struct tm_tree *tree, uint32_t parent, uint32_t name,
-                                     enum tm_frame_kind kind)
-{
-	uint32_t child = tm_map_get(&tree->children, (uint64_t)parent << 32 | name, TM_TREE_ROOT);
-
-	return TM_LIKELY(child) ? child : tm_tree_add(tree, parent, name, kind);
 }
 
 #endif
