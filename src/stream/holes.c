@@ -60,10 +60,11 @@ static const struct tm_field *next_pid_in(const struct tm_holes *holes,
 
 static bool has_switches(const struct tm_holes *holes, const struct tm_block *block)
 {
-	const struct tm_record *records = block->records.data;
+	const struct tm_record *record = block->records.data, *end = record + tm_block_size(block);
+	const struct tm_sched_rule *const *rules = holes->rules;
 
-	for (size_t i = 0; i < tm_block_size(block); i++)
-		if (next_pid_in(holes, &records[i]))
+	for (; record < end; record++)
+		if (TM_UNLIKELY(rules[record->format]) && next_pid_in(holes, record))
 			return true;
 	return false;
 }

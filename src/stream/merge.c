@@ -26,12 +26,27 @@ struct round {
 	uint64_t max_age; /* the most that fits in a key */
 };
 
+static struct tm_range times_of(const struct tm_matcher *matcher, const struct tm_slice *slice)
+{
+	const struct tm_trace *trace = matcher->trace;
+
+	return trace->times[trace->set->lanes[slice->block->lane]->source->index];
+}
+
+/* Nearly always the times are in order and all selected, so that only the format matters. */
+static bool is_plain(const struct tm_matcher *matcher, const struct tm_slice *slice)
+{
+	struct tm_range times = times_of(matcher, slice);
+
+	return slice->block->sorted && slice->records->ts >= times.first &&
+	       slice->records[slice->count - 1].ts <= times.last && !matcher->asks_more;
+}
+
 TM_SPECIALIZE uint64_t *add_keys_as(const struct round *round, const struct tm_slice *slice,
                                     struct head *head, uint64_t place, uint64_t *keys, bool plain)
 {
 	const struct tm_matcher *matcher = round->matcher;
-	const struct tm_trace *trace = matcher->trace;
-	struct tm_range times = trace->times[trace->set->lanes[slice->block->lane]->source->index];
+	struct tm_range times = times_of(matcher, slice);
 	const struct tm_record *records = slice->records;
 	const bool *formats = matcher->formats;
 	uint64_t base = (uint64_t)round->base;
@@ -57,17 +72,13 @@ TM_SPECIALIZE uint64_t *add_keys_as(const struct round *round, const struct tm_s
 	return keys;
 }
 
-static uint64_t *add_keys(const struct round *round, const struct tm_slice *slice,
+static __attribute__((noinline)) uint64_t *add_keys(const struct round *round, const struct tm_slice *slice,
                           struct head *head, uint64_t place, uint64_t *keys)
 {
-	const struct tm_trace *trace = round->matcher->trace;
-	struct tm_range times = trace->times[trace->set->lanes[slice->block->lane]->source->index];
 	int64_t first = slice->records[head->next].ts, last = slice->records[slice->count - 1].ts;
 
-	/* Nearly always the times are in order, all selected, and close together. */
-	if (slice->block->sorted && first >= head->floor && first >= times.first &&
-	    last <= times.last && (uint64_t)last - (uint64_t)round->base <= round->max_age &&
-	    !round->matcher->asks_more)
+	if (is_plain(round->matcher, slice) && first >= head->floor &&
+	    (uint64_t)last - (uint64_t)round->base <= round->max_age)
 		return add_keys_as(round, slice, head, place, keys, true);
 	return add_keys_as(round, slice, head, place, keys, false);
 }
@@ -184,7 +195,7 @@ static bool find_base(const struct tm_window *window, const struct head *heads, 
 	return any;
 }
 
-static void resolve(const struct round *round, const struct head *heads, const uint64_t *keys,
+static __attribute__((noinline)) void resolve(const struct round *round, const struct head *heads, const uint64_t *keys,
                     size_t count, struct tm_buf *records, struct tm_buf *offsets)
 {
 	const struct tm_record **pointers = tm_buf_extend(records, count * sizeof(struct tm_record *));
@@ -211,7 +222,39 @@ static void resolve(const struct round *round, const struct head *heads, const u
 	}
 }
 
-int tm_merge(struct tm_merger *merger, const struct tm_window *window,
+/* Whether the slices are in order as they are, and all plain. */
+static bool needs_no_keys(const struct tm_window *window, const struct tm_merge_opts *opts)
+{
+	const struct tm_slice *slices = window->slices.data;
+
+	for (size_t i = 0; i < tm_window_size(window); i++)
+		if (!is_plain(opts->matcher, &slices[i]) ||
+		    (!opts->unordered && slices[i].block->lane != slices->block->lane))
+			return false;
+	return true;
+}
+
+static int list_as_they_are(const struct tm_window *window, const bool *formats,
+                            struct tm_buf *records, struct tm_error *err)
+{
+	const struct tm_slice *slice = window->slices.data;
+
+	for (size_t i = 0; i < tm_window_size(window); i++, slice++) {
+		const struct tm_record **out =
+		    tm_buf_reserve(records, slice->count * sizeof(struct tm_record *));
+
+		if (!out)
+			return tm_fail_memory(err);
+		for (const struct tm_record *at = slice->records, *end = at + slice->count; at < end; at++) {
+			*out = at;
+			out += formats[at->format];
+		}
+		tm_buf_commit(records, out);
+	}
+	return 0;
+}
+
+static int merge_by_keys(struct tm_merger *merger, const struct tm_window *window,
              const struct tm_merge_opts *opts, struct tm_buf *records, struct tm_buf *offsets,
              struct tm_error *err)
 {
@@ -241,9 +284,6 @@ int tm_merge(struct tm_merger *merger, const struct tm_window *window,
 		return tm_fail_memory(err);
 	round.place_bits = round.index_bits + tm_bit_width(slice_count);
 	round.max_age = UINT64_MAX >> round.place_bits;
-	records->len = 0;
-	if (offsets)
-		offsets->len = 0;
 	/* One round is enough unless the window spans hours. */
 	while (find_base(window, heads, &round.base)) {
 		size_t runs = make_runs(&round, window, heads, keys, lengths);
@@ -252,6 +292,18 @@ int tm_merge(struct tm_merger *merger, const struct tm_window *window,
 		resolve(&round, heads, merged, runs ? lengths[0] : 0, records, offsets);
 	}
 	return records->failed || (offsets && offsets->failed) ? tm_fail_memory(err) : 0;
+}
+
+int tm_merge(struct tm_merger *merger, const struct tm_window *window,
+             const struct tm_merge_opts *opts, struct tm_buf *records, struct tm_buf *offsets,
+             struct tm_error *err)
+{
+	records->len = 0;
+	if (offsets)
+		offsets->len = 0;
+	else if (needs_no_keys(window, opts))
+		return list_as_they_are(window, opts->matcher->formats, records, err);
+	return merge_by_keys(merger, window, opts, records, offsets, err);
 }
 
 void tm_merger_free(struct tm_merger *merger)

@@ -105,7 +105,7 @@ static void add_text(struct tm_buf *out, struct tm_span text)
 }
 
 /* printf() would take its decimal point from the locale of the program that we are part of. */
-static void add_decimal(struct tm_buf *out, double value, int places)
+TM_SPECIALIZE void add_decimal(struct tm_buf *out, double value, int places)
 {
 	char digits[TM_INT_ROOM];
 	uint64_t scale = 1;
@@ -145,10 +145,8 @@ static void add_colour(struct tm_buf *out, struct tm_span name, enum tm_frame_ki
 	static const struct {
 		unsigned hue, saturation;
 	} colours[2][3] = {{{25, 12}, {44, 85}, {12, 90}}, {{210, 12}, {165, 55}, {202, 75}}};
-	unsigned mix = 0;
+	unsigned mix = (unsigned)(tm_hash_bytes(name.ptr, name.len) >> 32);
 
-	for (size_t i = 0; i < name.len; i++)
-		mix = (mix * 31 + (uint8_t)name.ptr[i]) % 8191;
 	tm_buf_add_uint(out, "hsl(", colours[cold][kind].hue + mix % 18);
 	tm_buf_add_uint(out, ",", colours[cold][kind].saturation);
 	tm_buf_add_uint(out, "%,", 64 + mix / 18 % 14);
