@@ -84,12 +84,12 @@ TM_SPECIALIZE struct tm_call_step tm_calls_step(const struct tm_record *record,
 	if (!tm_bound_is(bound, record, (const uint8_t[]){8, 4, 8, 8},
 	                 returns ? TM_CALL_FIELDS : TM_CALL_CALLTIME))
 		return tm_calls_read(record, bound);
-	return (struct tm_call_step){
-	    .function = tm_bound_bits(bound, TM_CALL_FUNC, record, 8),
-	    .total = returns ? tm_bound_bits(bound, TM_CALL_RETTIME, record, 8) -
-	                           tm_bound_bits(bound, TM_CALL_CALLTIME, record, 8)
-	                     : 0,
-	    .depth = (int32_t)tm_bound_bits(bound, TM_CALL_DEPTH, record, 4)};
+	return (struct tm_call_step){.function = tm_bound_bits(bound, TM_CALL_FUNC, record, 8),
+	                             .total =
+	                                 returns ? tm_bound_bits(bound, TM_CALL_RETTIME, record, 8) -
+	                                               tm_bound_bits(bound, TM_CALL_CALLTIME, record, 8)
+	                                         : 0,
+	                             .depth = (int32_t)tm_bound_bits(bound, TM_CALL_DEPTH, record, 4)};
 }
 
 TM_SPECIALIZE struct tm_call *tm_calls_take_as(struct tm_calls *calls,

@@ -1,6 +1,6 @@
 /*
- * Nearly all intervals of a summary only add to the numbers of a row that is there. An analyzer that
- * can number its rows from 0 need not spell those out.
+ * Nearly all intervals of a summary only add to the numbers of a row that is there. An analyzer
+ * that can number its rows from 0 need not spell those out.
  */
 #ifndef TM_ANALYSIS_TALLY_H
 #define TM_ANALYSIS_TALLY_H

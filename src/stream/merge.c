@@ -72,8 +72,9 @@ TM_SPECIALIZE uint64_t *add_keys_as(const struct round *round, const struct tm_s
 	return keys;
 }
 
-static __attribute__((noinline)) uint64_t *add_keys(const struct round *round, const struct tm_slice *slice,
-                          struct head *head, uint64_t place, uint64_t *keys)
+static __attribute__((noinline)) uint64_t *add_keys(const struct round *round,
+                                                    const struct tm_slice *slice, struct head *head,
+                                                    uint64_t place, uint64_t *keys)
 {
 	int64_t first = slice->records[head->next].ts, last = slice->records[slice->count - 1].ts;
 
@@ -195,8 +196,9 @@ static bool find_base(const struct tm_window *window, const struct head *heads, 
 	return any;
 }
 
-static __attribute__((noinline)) void resolve(const struct round *round, const struct head *heads, const uint64_t *keys,
-                    size_t count, struct tm_buf *records, struct tm_buf *offsets)
+static __attribute__((noinline)) void resolve(const struct round *round, const struct head *heads,
+                                              const uint64_t *keys, size_t count,
+                                              struct tm_buf *records, struct tm_buf *offsets)
 {
 	const struct tm_record **pointers = tm_buf_extend(records, count * sizeof(struct tm_record *));
 	uint64_t *numbers = offsets ? tm_buf_extend(offsets, count * sizeof(*numbers)) : NULL;
@@ -245,7 +247,8 @@ static int list_as_they_are(const struct tm_window *window, const bool *formats,
 
 		if (!out)
 			return tm_fail_memory(err);
-		for (const struct tm_record *at = slice->records, *end = at + slice->count; at < end; at++) {
+		for (const struct tm_record *at = slice->records, *end = at + slice->count; at < end;
+		     at++) {
 			*out = at;
 			out += formats[at->format];
 		}
@@ -255,8 +258,8 @@ static int list_as_they_are(const struct tm_window *window, const bool *formats,
 }
 
 static int merge_by_keys(struct tm_merger *merger, const struct tm_window *window,
-             const struct tm_merge_opts *opts, struct tm_buf *records, struct tm_buf *offsets,
-             struct tm_error *err)
+                         const struct tm_merge_opts *opts, struct tm_buf *records,
+                         struct tm_buf *offsets, struct tm_error *err)
 {
 	const struct tm_slice *slices = window->slices.data;
 	size_t slice_count = tm_window_size(window), total = 0, longest = 0;

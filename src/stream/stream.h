@@ -29,7 +29,8 @@ struct tm_history {
 	int32_t task, tgid;
 };
 
-/* So many pointers to records follow the last of a batch that has any, for a loop that looks ahead. */
+/* So many pointers to records follow the last of a batch that has any, for a loop that looks ahead.
+ */
 #define TM_BATCH_SLACK 16
 
 struct tm_batch {

@@ -380,7 +380,8 @@ static __attribute__((noinline)) void step_stack(struct tm_pass *pass, struct la
 		add_frames(pass, sample, record, format_of(pass, record, bound));
 }
 
-TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
+                        const struct tm_bound *bound)
 {
 	struct stacks *self = pass->state;
 
@@ -406,7 +407,7 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, co
 
 static TM_STEPS(steps, step)
 
-static void close_lane(struct tm_pass *pass, size_t lane)
+    static void close_lane(struct tm_pass *pass, size_t lane)
 {
 	struct latest *latest = ((struct stacks *)pass->state)->latest[lane];
 

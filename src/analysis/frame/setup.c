@@ -220,8 +220,8 @@ static int prepare_files(struct tm_analysis *analysis, struct tm_error *err)
 		                     .end_ts = INT64_MIN,
 		                     .worst_above = -1,
 		                     .analysis = analysis,
-.totals = &file->totals,
-.familiar = familiar};
+		                     .totals = &file->totals,
+		                     .familiar = familiar};
 		tm_totals_init(&file->totals, &analysis->shape,
 		               analysis->opts.top ? analysis->opts.top : TM_DEFAULT_TOP);
 		file->times = trace->times[i];

@@ -54,8 +54,8 @@ static inline void tm_add_to_sum(int64_t *sum, int64_t value)
 }
 
 /* False if memory ran out. */
-TM_SPECIALIZE bool tm_group_count(struct tm_totals *totals, struct tm_group *group, int64_t duration,
-                                 bool is_inner)
+TM_SPECIALIZE bool tm_group_count(struct tm_totals *totals, struct tm_group *group,
+                                  int64_t duration, bool is_inner)
 {
 	group->outer_total = tm_add_clamped(group->outer_total, is_inner ? 0 : duration);
 	return tm_spread_add(&group->spread, duration, &totals->pending);

@@ -154,7 +154,7 @@ static void woken(struct tm_pass *pass, struct tm_sched_task *task, const struct
 }
 
 TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
-                  const struct tm_bound *bound)
+                        const struct tm_bound *bound)
 {
 	struct tm_past *past = pass->state;
 	struct tm_cpu_history *cpu = &past->cpus[pass->cpu_places[record->lane]];

@@ -447,7 +447,7 @@ TM_SPECIALIZE bool take_usual(struct tm_pass *pass, const struct tm_record *reco
 }
 
 TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
-                     const struct tm_bound *bound)
+                        const struct tm_bound *bound)
 {
 	if (!take_usual(pass, record, bound, TM_ON_SWITCH) &&
 	    !take_usual(pass, record, bound, TM_ON_WAKING) &&

@@ -126,7 +126,8 @@ static void expire(struct tm_pass *pass, struct expiry *expiry, const struct tm_
 	expiry->function = function_of(pass, record, bound);
 }
 
-TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
+                        const struct tm_bound *bound)
 {
 	if (bound->role < TM_ON_OTHER) {
 		/* No handler outlasts a switch, unless its exit is missing. */
@@ -148,8 +149,8 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, co
 
 static TM_STEPS(steps, step)
 
-static void woken(struct tm_pass *pass, struct tm_sched_task *task, const struct tm_record *record,
-                  enum tm_context context)
+    static void woken(struct tm_pass *pass, struct tm_sched_task *task,
+                      const struct tm_record *record, enum tm_context context)
 {
 	((struct sleeper *)task)->expiry = *open_in(pass, record, context);
 }

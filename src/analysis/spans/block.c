@@ -113,7 +113,8 @@ static inline void complete(struct tm_pass *pass, const struct tm_request *reque
 		emit(pass, request, start, end, sums);
 }
 
-TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
+                        const struct tm_bound *bound)
 {
 	struct block *self = pass->state;
 
@@ -132,7 +133,7 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, co
 
 static TM_STEPS(steps, step)
 
-static void free_state(struct tm_pass *pass)
+    static void free_state(struct tm_pass *pass)
 {
 	struct block *self = pass->state;
 

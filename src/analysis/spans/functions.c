@@ -105,7 +105,8 @@ TM_SPECIALIZE void leave(struct tm_pass *pass, const struct tm_record *record,
 		emit(pass, record, call, known >> 1, is_inner);
 }
 
-TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
+                        const struct tm_bound *bound)
 {
 	struct functions *self = pass->state;
 	struct tm_call *caller, *call = tm_calls_take(&self->calls, record, bound, &caller);
@@ -126,7 +127,7 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, co
 
 static TM_STEPS(steps, step)
 
-static void forget(struct tm_pass *pass, const struct tm_record *gap)
+    static void forget(struct tm_pass *pass, const struct tm_record *gap)
 {
 	(void)gap;
 	tm_calls_forget(&((struct functions *)pass->state)->calls);

@@ -28,7 +28,8 @@ static int start(struct tm_pass *pass, struct tm_error *err)
 	return self->cpus ? 0 : tm_fail_memory(err);
 }
 
-TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
+                        const struct tm_bound *bound)
 {
 	struct irq *self = pass->state;
 	struct tm_handlers *cpu = &self->cpus[pass->cpu_places[record->lane]];
@@ -58,7 +59,7 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, co
 
 static TM_STEPS(steps, step)
 
-static void forget(struct tm_pass *pass, const struct tm_record *gap)
+    static void forget(struct tm_pass *pass, const struct tm_record *gap)
 {
 	if (gap)
 		((struct irq *)pass->state)->cpus[pass->cpu_places[gap->lane]].depth = 0;

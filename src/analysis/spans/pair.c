@@ -337,7 +337,8 @@ static void enter(struct tm_pass *pass, const struct tm_record *record,
 		    (struct entry){tm_opening_at(pass, record), cell_in(pass, GROUP, ENTRY, record, bound)};
 }
 
-TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
+                        const struct tm_bound *bound)
 {
 	const struct tm_bound *exit = ((struct pair *)pass->state)->exits[record->format];
 
@@ -349,7 +350,7 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, co
 
 static TM_STEPS(steps, step)
 
-static int finish(struct tm_pass *pass, struct tm_error *err)
+    static int finish(struct tm_pass *pass, struct tm_error *err)
 {
 	(void)err;
 	tm_pairing_note(pass, &((struct pair *)pass->state)->pairing, "intervals");

@@ -76,7 +76,7 @@ static void free_cpus(struct tm_pass *pass)
 }
 
 TM_SPECIALIZE void idle_step(struct tm_pass *pass, const struct tm_record *record,
-                      const struct tm_bound *bound)
+                             const struct tm_bound *bound)
 {
 	struct power *self = pass->state;
 	struct cpu *cpu = cpu_in(pass, record, bound);
@@ -99,8 +99,8 @@ TM_SPECIALIZE void idle_step(struct tm_pass *pass, const struct tm_record *recor
 
 static TM_STEPS(idle_steps, idle_step)
 
-/* A CPU logs its own idle states, so only its own losses matter. */
-static void idle_forget(struct tm_pass *pass, const struct tm_record *gap)
+    /* A CPU logs its own idle states, so only its own losses matter. */
+    static void idle_forget(struct tm_pass *pass, const struct tm_record *gap)
 {
 	struct cpu *cpu = gap ? cpu_of(pass, (uint64_t)tm_pass_cpu(pass, gap)) : NULL;
 
@@ -183,7 +183,7 @@ static void read_marker(struct tm_pass *pass, const struct tm_record *record,
 }
 
 TM_SPECIALIZE void frequency_step(struct tm_pass *pass, const struct tm_record *record,
-                           const struct tm_bound *bound)
+                                  const struct tm_bound *bound)
 {
 	((struct power *)pass->state)->now = record->ts;
 	if (bound->role == MARKER) {
@@ -204,7 +204,7 @@ TM_SPECIALIZE void frequency_step(struct tm_pass *pass, const struct tm_record *
 
 static TM_STEPS(frequency_steps, frequency_step)
 
-static void end_all(struct tm_pass *pass, int64_t ts)
+    static void end_all(struct tm_pass *pass, int64_t ts)
 {
 	const struct tm_buf *cpus = &((struct power *)pass->state)->cpus.items;
 

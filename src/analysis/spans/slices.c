@@ -139,8 +139,8 @@ TM_SPECIALIZE struct thread *thread_of(struct tm_pass *pass, const struct tm_rec
 }
 
 /* Depths are hard to predict, so here and at its end, the outermost is its own parent. */
-TM_SPECIALIZE void push(struct tm_pass *pass, struct thread *thread,
-                        const struct tm_record *record, const struct tm_marker *marker)
+TM_SPECIALIZE void push(struct tm_pass *pass, struct thread *thread, const struct tm_record *record,
+                        const struct tm_marker *marker)
 {
 	bool is_nested = thread->open.len;
 	struct slice *slice = tm_buf_extend(&thread->open, sizeof(*slice));
@@ -329,7 +329,7 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
 
 static TM_STEPS(steps, step)
 
-static void forget(struct tm_pass *pass, const struct tm_record *gap)
+    static void forget(struct tm_pass *pass, const struct tm_record *gap)
 {
 	(void)gap;
 	end_counters(pass, ((struct slices *)pass->state)->now);

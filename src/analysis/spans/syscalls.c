@@ -203,7 +203,8 @@ static void leave_named(struct tm_pass *pass, const struct tm_record *record,
 	emit(pass, call, record, bound);
 }
 
-TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
+                        const struct tm_bound *bound)
 {
 	struct syscalls *self = pass->state;
 	int field = bound->fields[ID] ? ID : OLD_ID;
@@ -233,7 +234,7 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record, co
 
 static TM_STEPS(steps, step)
 
-static void forget(struct tm_pass *pass, const struct tm_record *gap)
+    static void forget(struct tm_pass *pass, const struct tm_record *gap)
 {
 	struct syscalls *self = pass->state;
 
