@@ -64,11 +64,11 @@ static inline struct node *node_at(const struct tm_requests *requests, uint32_t 
 	return (struct node *)requests->nodes.data + (number - 1);
 }
 
+/* The factors are random, so no choice of keys makes the lists long. */
 static inline struct key key_of(const struct tm_requests *requests, uint64_t sector, uint64_t kind)
 {
-	uint64_t seed = requests->seed;
-
-	return (struct key){sector, kind, tm_hash_int_seeded(sector + (kind | IN_FLIGHT) * seed, seed)};
+	return (struct key){sector, kind,
+	                    sector * requests->factors[0] + (kind | IN_FLIGHT) * requests->factors[1]};
 }
 
 static inline char operation_in(struct key key)
@@ -175,7 +175,10 @@ static void split_lists(struct tm_requests *requests)
 
 static __attribute__((noinline)) bool start_lists(struct tm_requests *requests)
 {
-	requests->seed = requests->seed ? requests->seed : tm_noise() | 1;
+	if (!*requests->factors) {
+		requests->factors[0] = tm_noise() | 1;
+		requests->factors[1] = tm_noise() | 1;
+	}
 	requests->shift = 64 - FIRST_LIST_BITS;
 	return tm_buf_fill(&requests->lists, 0, sizeof(uint32_t) << FIRST_LIST_BITS);
 }
@@ -374,58 +377,89 @@ static inline char operation_of(struct tm_span type)
 	return type.len && *type.ptr ? *type.ptr : 'N';
 }
 
-static inline struct step read_step(const struct tm_requests *requests,
-                                    const struct tm_record *record, const struct tm_bound *bound)
+TM_SPECIALIZE enum tm_request_step take(struct tm_requests *requests, const struct tm_record *record,
+                                        const struct tm_bound *bound, int role, uint32_t dev,
+                                        uint64_t sector, uint32_t sectors, char operation)
 {
-	uint64_t sector;
-	uint32_t sectors, dev;
-	char operation;
-
-	if (tm_bound_is(bound, record, (const uint8_t[]){4, 8, 4, TM_CHARS}, TYPE + 1)) {
-		dev = (uint32_t)tm_bound_bits(bound, DEV, record, 4);
-		sector = tm_bound_bits(bound, SECTOR, record, 8);
-		sectors = (uint32_t)tm_bound_bits(bound, SECTORS, record, 4);
-		operation =
-		    operation_of((struct tm_span){(const char *)record->data + bound->offsets[TYPE], 2});
-	} else {
-		dev = (uint32_t)tm_bound_int(bound, DEV, record);
-		sector = (uint64_t)tm_bound_int(bound, SECTOR, record);
-		sectors = (uint32_t)tm_bound_int(bound, SECTORS, record);
-		operation = operation_of(bytes_of(record, bound->fields[TYPE]));
-		if (sector == UINT32_MAX && bound->fields[SECTOR]->width == 4)
-			sector = NO_SECTOR;
-	}
 	/* One without a sector is issued at 0, and may complete at -1. */
 	if (TM_UNLIKELY(operation == 'F' || !(sector | sectors)))
 		sector = NO_SECTOR;
 	uint64_t kind = (uint64_t)dev << 16 | (uint64_t)(uint8_t)operation << 8;
+	struct step step = {record, bound, key_of(requests, sector, kind), sectors};
 
-	return (struct step){record, bound, key_of(requests, sector, kind), sectors};
+	if (role == TM_REQUEST_COMPLETE)
+		return complete(requests, &step);
+	if (role == TM_REQUEST_ISSUE)
+		return issue(requests, &step);
+	if (role == TM_REQUEST_GET) {
+		/* An empty one only asks for a flush, and is never issued itself. */
+		if (sectors)
+			start_waiting(requests, &step);
+	} else if (role == TM_REQUEST_INSERT) {
+		insert(requests, &step);
+	} else if (role == TM_REQUEST_REQUEUE) {
+		requeue(requests, &step);
+	} else {
+		merge(requests, &step, role == TM_REQUEST_FRONT_MERGE);
+	}
+	return TM_STEP_NONE;
 }
+
+static __attribute__((noinline)) enum tm_request_step
+take_any(struct tm_requests *requests, const struct tm_record *record, const struct tm_bound *bound)
+{
+	uint64_t sector = (uint64_t)tm_bound_int(bound, SECTOR, record);
+
+	if (!requests->lists.len && !start_lists(requests))
+		return TM_STEP_NONE;
+	if (sector == UINT32_MAX && bound->fields[SECTOR]->width == 4)
+		sector = NO_SECTOR;
+	return take(requests, record, bound, bound->role, (uint32_t)tm_bound_int(bound, DEV, record),
+	            sector, (uint32_t)tm_bound_int(bound, SECTORS, record),
+	            operation_of(bytes_of(record, bound->fields[TYPE])));
+}
+
+/* Nearly all are in the usual layout, have a length, and ask for no flush. */
+TM_SPECIALIZE enum tm_request_step take_as(struct tm_requests *requests,
+                                           const struct tm_record *record,
+                                           const struct tm_bound *bound, int role)
+{
+	if (!tm_bound_is(bound, record, (const uint8_t[]){4, 8, 4, TM_CHARS}, TYPE + 1))
+		return take_any(requests, record, bound);
+	uint32_t sectors = (uint32_t)tm_bound_bits(bound, SECTORS, record, 4);
+	char operation = (char)tm_bound_bits(bound, TYPE, record, 1);
+
+	if (TM_UNLIKELY(!sectors || !operation || operation == 'F' || !requests->lists.len))
+		return take_any(requests, record, bound);
+	return take(requests, record, bound, role, (uint32_t)tm_bound_bits(bound, DEV, record, 4),
+	            tm_bound_bits(bound, SECTOR, record, 8), sectors, operation);
+}
+
+#define TAKER(name, role) \
+	static __attribute__((noinline, flatten)) enum tm_request_step name( \
+	    struct tm_requests *requests, const struct tm_record *record, \
+	    const struct tm_bound *bound) \
+	{ \
+		return take_as(requests, record, bound, role); \
+	}
+
+TAKER(take_completion, TM_REQUEST_COMPLETE)
+TAKER(take_issue, TM_REQUEST_ISSUE)
+TAKER(take_allocation, TM_REQUEST_GET)
+TAKER(take_insertion, TM_REQUEST_INSERT)
 
 enum tm_request_step tm_requests_step(struct tm_requests *requests, const struct tm_record *record,
                                       const struct tm_bound *bound)
 {
-	if (TM_UNLIKELY(!requests->lists.len) && !start_lists(requests))
-		return TM_STEP_NONE;
-	struct step step = read_step(requests, record, bound);
-
 	if (bound->role == TM_REQUEST_COMPLETE)
-		return complete(requests, &step);
+		return take_completion(requests, record, bound);
 	if (bound->role == TM_REQUEST_ISSUE)
-		return issue(requests, &step);
-	if (bound->role == TM_REQUEST_GET) {
-		/* An empty one only asks for a flush, and is never issued itself. */
-		if (step.sectors)
-			start_waiting(requests, &step);
-	} else if (bound->role == TM_REQUEST_INSERT) {
-		insert(requests, &step);
-	} else if (bound->role == TM_REQUEST_REQUEUE) {
-		requeue(requests, &step);
-	} else {
-		merge(requests, &step, bound->role == TM_REQUEST_FRONT_MERGE);
-	}
-	return TM_STEP_NONE;
+		return take_issue(requests, record, bound);
+	if (bound->role == TM_REQUEST_GET)
+		return take_allocation(requests, record, bound);
+	if (bound->role == TM_REQUEST_INSERT)
+		return take_insertion(requests, record, bound);
+	return take_any(requests, record, bound);
 }
 
 void tm_requests_forget(struct tm_requests *requests)

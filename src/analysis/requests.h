@@ -46,7 +46,7 @@ struct tm_requests {
 
 	struct tm_buf lists; /* uint32_t: the first node of each, by the high bits of a hash */
 	struct tm_buf nodes;
-	uint64_t seed;
+	uint64_t factors[2];
 	uint32_t spare, shift;
 	const struct tm_request *result; /* valid until the next step */
 };

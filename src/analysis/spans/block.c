@@ -57,7 +57,9 @@ static struct disk learn_disk(struct tm_pass *pass, uint32_t dev)
 /* Its place among `operations`. */
 static int64_t operation_of(char letter)
 {
-	return 4 - 4 * (letter == 'R') - 3 * (letter == 'W') - 2 * (letter == 'F') - (letter == 'D');
+	static const uint8_t from_last[UINT8_MAX + 1] = {['R'] = 4, ['W'] = 3, ['F'] = 2, ['D'] = 1};
+
+	return 4 - from_last[(uint8_t)letter];
 }
 
 /* That of a new disk is past all rows. */
