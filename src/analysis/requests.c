@@ -316,6 +316,7 @@ static inline void merge(struct tm_requests *requests, const struct step *step, 
 	uint64_t sector = step->key.sector + (in_front ? step->sectors : 0);
 	uint32_t *link = oldest(requests, key_of(requests, sector, step->key.kind));
 
+	requests->sees_merges |= !in_front;
 	if (*link && in_front)
 		attach(requests, detach(requests, link), step->key);
 	else if (*link)

@@ -38,7 +38,7 @@ struct tm_request {
 	char comm[TM_MEMO_KEY_SIZE], type[TM_MEMO_KEY_SIZE];
 };
 
-/* Set `sees_merges` if the trace has TM_REQUEST_MERGE, and zero the rest. */
+/* Zeroed is empty. Set `sees_merges` if TM_REQUEST_MERGE is known to be recorded. */
 struct tm_requests {
 	bool sees_merges;
 	uint64_t orphans; /* completions of requests that were not seen */

@@ -30,6 +30,7 @@ TM_SPECIALIZE bool tm_pass_tally(struct tm_pass *pass, size_t row, int64_t start
 		return false;
 	int64_t *into = group->values + totals->shape->keys.count;
 
+#pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++)
 		tm_add_to_sum(&into[i], sums[i]);
 	if (TM_UNLIKELY(!tm_group_count(totals, group, duration, is_inner)))

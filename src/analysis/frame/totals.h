@@ -49,8 +49,12 @@ void tm_totals_free(struct tm_totals *totals);
 
 static inline void tm_add_to_sum(int64_t *sum, int64_t value)
 {
-	if (value != TM_NULL)
-		*sum = TM_LIKELY(*sum != TM_NULL) ? tm_add_clamped(*sum, value) : value;
+	int64_t plain = (int64_t)((uint64_t)*sum + (uint64_t)value);
+
+	if (TM_LIKELY((*sum | value | plain) >= 0))
+		*sum = plain;
+	else if (value != TM_NULL)
+		*sum = *sum != TM_NULL ? tm_add_clamped(*sum, value) : value;
 }
 
 /* False if memory ran out. */

@@ -30,7 +30,8 @@ struct block {
 	struct tm_pairing pairing;
 	bool with_queue;
 	struct tm_keyed disks;
-	struct tm_map names; /* by device */
+	struct tm_map names;           /* by device */
+	uint32_t last_dev, last_place; /* the place is from 1 */
 };
 
 static int start(struct tm_pass *pass, struct tm_error *err)
@@ -63,12 +64,15 @@ static int64_t operation_of(char letter)
 }
 
 /* That of a new disk is past all rows. */
-static inline size_t row_of(const struct block *self, const struct tm_request *request)
+static inline size_t row_of(struct block *self, const struct tm_request *request)
 {
 	const struct tm_map *places = &self->disks.places;
 
-	return tm_map_get(places, request->dev, (uint32_t)places->count) * TM_COUNT(operations) +
-	       (size_t)operation_of(request->operation);
+	if (TM_UNLIKELY(request->dev != self->last_dev || !self->last_place)) {
+		self->last_dev = request->dev;
+		self->last_place = tm_map_get(places, request->dev, (uint32_t)places->count) + 1;
+	}
+	return (self->last_place - 1) * TM_COUNT(operations) + (size_t)operation_of(request->operation);
 }
 
 static __attribute__((noinline)) void emit(struct tm_pass *pass, const struct tm_request *request,
@@ -104,7 +108,7 @@ static __attribute__((noinline)) void emit(struct tm_pass *pass, const struct tm
 
 static inline void complete(struct tm_pass *pass, const struct tm_request *request, int64_t end)
 {
-	const struct block *self = pass->state;
+	struct block *self = pass->state;
 	int64_t start = self->with_queue ? request->inserted : request->issued;
 	const int64_t sums[] = {(int64_t)request->sectors * TM_SECTOR_SIZE,
 	                        tm_elapsed(request->inserted, request->issued),
@@ -123,7 +127,6 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
 	/* A request completes on any CPU, so none can be followed while one is losing events. */
 	if (pass->blind)
 		return;
-	self->requests.sees_merges = pass->seen & 1 << TM_REQUEST_MERGE;
 	enum tm_request_step result = tm_requests_step(&self->requests, record, bound);
 
 	self->pairing.beginnings += result == TM_STEP_ISSUED;
