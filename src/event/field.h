@@ -96,24 +96,32 @@ TM_SPECIALIZE size_t tm_stack_length(struct tm_span items, unsigned width)
 	return at;
 }
 
-/* The bytes of a value, cut to the elements of an array, mask or stack that count. */
-static inline struct tm_span tm_field_items(const struct tm_field *field, const uint8_t *payload,
-                                            size_t size)
+/* The bytes of a value, cut to whole elements, and those of a stack to the count that it gives. */
+static inline struct tm_span tm_field_counted(const struct tm_field *field, const uint8_t *payload,
+                                              size_t size)
 {
 	struct tm_span items = tm_field_bytes(field, payload, size);
-	unsigned width = field->width;
 
-	items.len &= ~(size_t)(width - 1);
-	if (!items.ptr || field->kind < TM_FIELD_KERNEL_STACK)
-		return items;
-	if (field->count_offset) {
+	items.len &= ~(size_t)(field->width - 1);
+	if (items.ptr && field->kind >= TM_FIELD_KERNEL_STACK && field->count_offset) {
 		uint64_t count = tm_load32(payload + field->count_offset, field->big_endian);
 
 		/* Older kernels leave the count 0 when they fill the declared array. */
 		if (count)
-			items.len = (size_t)TM_MIN(items.len, count * width);
+			items.len = (size_t)TM_MIN(items.len, count * field->width);
 	}
-	items.len = width == 8 ? tm_stack_length(items, 8) : tm_stack_length(items, width);
+	return items;
+}
+
+/* The bytes of a value, cut to the elements of an array, mask or stack that count. */
+static inline struct tm_span tm_field_items(const struct tm_field *field, const uint8_t *payload,
+                                            size_t size)
+{
+	struct tm_span items = tm_field_counted(field, payload, size);
+	unsigned width = field->width;
+
+	if (items.ptr && field->kind >= TM_FIELD_KERNEL_STACK)
+		items.len = width == 8 ? tm_stack_length(items, 8) : tm_stack_length(items, width);
 	return items;
 }
 

@@ -48,6 +48,11 @@ void tm_flame_emit(struct tm_pass *pass, struct tm_interval *interval, uint32_t 
 void tm_flame_settle(struct tm_flame_result *result);
 void tm_flame_result_free(struct tm_flame_result *result);
 
+struct tm_chains {
+	struct tm_intern keys; /* addresses, as records have them */
+	struct tm_buf runs;    /* uint32_t, by those */
+};
+
 /*
  * Names what records hold, and puts it into a tree; each thing is worked out once. The frames of
  * one record are a run, which has a number. Set the first two members, and zero the rest.
@@ -56,8 +61,7 @@ struct tm_folder {
 	struct tm_pass *pass;
 	struct tm_tree *tree;
 	struct tm_intern runs;    /* each a uint32_t for a frame: its name, and a bit for the kernel */
-	struct tm_intern chains;  /* of addresses, as records have them */
-	struct tm_buf chain_runs; /* uint32_t, by those */
+	struct tm_chains chains, kernel_stacks;
 	struct tm_map functions;  /* address to name */
 	struct tm_map tasks;      /* name to frame */
 	struct tm_map tops;       /* frame and run to frame */
@@ -71,6 +75,9 @@ uint32_t tm_fold_new_call(struct tm_folder *folder, uint32_t caller, uint32_t be
                           uint64_t address);
 /* The run of @stack; TM_NO_FRAMES if it is empty. */
 uint32_t tm_fold_chain(struct tm_folder *folder, const struct tm_stack *stack, bool is_sampled);
+/* The same for one of ftrace's kernel stacks, whose bytes alone decide it. */
+uint32_t tm_fold_kernel_stack(struct tm_folder *folder, const struct tm_stack_layout *layout,
+                              const struct tm_record *record);
 /* The last frame of @run on top of @frame. */
 uint32_t tm_fold_run(struct tm_folder *folder, uint32_t frame, uint32_t run);
 void tm_folder_free(struct tm_folder *folder);

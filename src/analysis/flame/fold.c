@@ -64,51 +64,82 @@ static uint32_t name_frame(struct tm_tree *tree, struct tm_frame frame, bool is_
 	return tm_tree_name(tree, tm_span_of(text));
 }
 
-/* The number of the content of `scratch` in @set. */
-static uint32_t take_scratch(struct tm_folder *folder, struct tm_intern *set)
+static uint32_t number_of(struct tm_folder *folder, struct tm_intern *set, struct tm_span bytes)
 {
-	struct tm_buf *scratch = &folder->scratch;
-	uint32_t id =
-	    scratch->failed ? TM_INTERN_NONE : tm_intern_add(set, scratch->data, scratch->len);
+	uint32_t id = folder->scratch.failed ? TM_INTERN_NONE : tm_intern_add(set, bytes.ptr, bytes.len);
 
-	scratch->len = 0;
 	folder->pass->failed |= id == TM_INTERN_NONE;
 	return id;
 }
 
-static uint32_t find_chain(struct tm_folder *folder, const struct tm_stack *stack, bool is_sampled)
+/* Its content, which stays until something is added. */
+static struct tm_span take_scratch(struct tm_folder *folder)
 {
-	uint64_t head[] = {stack->space,
-	                   stack->kernel_count << 2 | stack->is_foreign << 1 | is_sampled};
+	struct tm_span content = {folder->scratch.data, folder->scratch.len};
 
-	if (folder->chains.arena.total > MAX_CHAIN_BYTES) {
-		tm_intern_free(&folder->chains);
-		folder->chain_runs.len = 0;
-	}
-	tm_buf_add(&folder->scratch, head, sizeof(head));
-	tm_buf_add(&folder->scratch, stack->addresses, stack->count * stack->width);
-	return take_scratch(folder, &folder->chains);
+	folder->scratch.len = 0;
+	return content;
 }
 
-uint32_t tm_fold_chain(struct tm_folder *folder, const struct tm_stack *stack, bool is_sampled)
+/* NULL if it is new. Then learn_chain() must follow. */
+static inline const uint32_t *find_chain(struct tm_folder *folder, struct tm_chains *chains,
+                                         struct tm_span key)
 {
-	if (!stack->count)
-		return TM_NO_FRAMES;
-	uint32_t chain = find_chain(folder, stack, is_sampled);
+	if (TM_UNLIKELY(chains->keys.arena.total > MAX_CHAIN_BYTES)) {
+		tm_intern_free(&chains->keys);
+		chains->runs.len = 0;
+	}
+	uint32_t chain = number_of(folder, &chains->keys, key);
 
-	if (TM_LIKELY(chain < TM_BUF_COUNT(&folder->chain_runs, uint32_t)))
-		return ((uint32_t *)folder->chain_runs.data)[chain];
+	return chain < TM_BUF_COUNT(&chains->runs, uint32_t) ? (uint32_t *)chains->runs.data + chain
+	                                                     : NULL;
+}
+
+static uint32_t learn_chain(struct tm_folder *folder, struct tm_chains *chains,
+                            const struct tm_stack *stack, bool is_sampled)
+{
 	for (size_t i = stack->count; i--;) {
 		struct tm_frame frame = tm_stack_frame(stack, i, &folder->cache);
 		uint32_t item = name_frame(folder->tree, frame, is_sampled) << 1 | frame.is_kernel;
 
 		tm_buf_add(&folder->scratch, &item, sizeof(item));
 	}
-	uint32_t run = take_scratch(folder, &folder->runs);
+	uint32_t run =
+	    stack->count ? number_of(folder, &folder->runs, take_scratch(folder)) : TM_NO_FRAMES;
 
-	tm_buf_add(&folder->chain_runs, &run, sizeof(run));
-	folder->pass->failed |= folder->chain_runs.failed;
+	tm_buf_add(&chains->runs, &run, sizeof(run));
+	folder->pass->failed |= chains->runs.failed;
 	return run;
+}
+
+uint32_t tm_fold_chain(struct tm_folder *folder, const struct tm_stack *stack, bool is_sampled)
+{
+	uint64_t head[] = {stack->space,
+	                   stack->kernel_count << 2 | stack->is_foreign << 1 | is_sampled};
+
+	if (!stack->count)
+		return TM_NO_FRAMES;
+	tm_buf_add(&folder->scratch, head, sizeof(head));
+	tm_buf_add(&folder->scratch, stack->addresses, stack->count * stack->width);
+	const uint32_t *run = find_chain(folder, &folder->chains, take_scratch(folder));
+
+	return TM_LIKELY(run) ? *run : learn_chain(folder, &folder->chains, stack, is_sampled);
+}
+
+uint32_t tm_fold_kernel_stack(struct tm_folder *folder, const struct tm_stack_layout *layout,
+                              const struct tm_record *record)
+{
+	struct tm_span bytes = tm_field_counted(layout->frames, record->data, record->size);
+
+	if (!bytes.len)
+		return TM_NO_FRAMES;
+	const uint32_t *run = find_chain(folder, &folder->kernel_stacks, bytes);
+
+	if (TM_LIKELY(run))
+		return *run;
+	struct tm_stack stack = tm_stack_of(layout, record->data, record->size, record->pid, record->ts);
+
+	return learn_chain(folder, &folder->kernel_stacks, &stack, false);
 }
 
 uint32_t tm_fold_run(struct tm_folder *folder, uint32_t frame, uint32_t run)
@@ -135,8 +166,10 @@ uint32_t tm_fold_run(struct tm_folder *folder, uint32_t frame, uint32_t run)
 void tm_folder_free(struct tm_folder *folder)
 {
 	tm_intern_free(&folder->runs);
-	tm_intern_free(&folder->chains);
-	tm_buf_free(&folder->chain_runs);
+	tm_intern_free(&folder->chains.keys);
+	tm_buf_free(&folder->chains.runs);
+	tm_intern_free(&folder->kernel_stacks.keys);
+	tm_buf_free(&folder->kernel_stacks.runs);
 	tm_map_free(&folder->functions);
 	tm_map_free(&folder->tasks);
 	tm_map_free(&folder->tops);

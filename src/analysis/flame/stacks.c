@@ -51,7 +51,7 @@ static const struct {
 struct format {
 	struct tm_stack_layout layout;
 	struct tm_states states;
-	bool is_known, has_stack, is_sample;
+	bool is_known, has_stack, is_sample, is_kernel_stack;
 	bool is_plain; /* it matters only as the owner of a stack that may follow */
 };
 
@@ -148,23 +148,31 @@ static int start(struct tm_pass *pass, struct tm_error *err)
 	return 0;
 }
 
-static inline const struct format *format_of(struct tm_pass *pass, const struct tm_record *record,
-                                             const struct tm_bound *bound)
+static __attribute__((noinline)) void learn_format(struct tm_pass *pass, struct format *format,
+                                                   const struct tm_bound *bound)
 {
-	struct format *format = &((struct stacks *)pass->state)->formats[record->format];
 	struct tm_error err;
 
-	if (TM_LIKELY(format->is_known))
-		return format;
 	format->is_known = true;
 	format->has_stack = tm_stack_layout_of(bound->format, &format->layout);
 	format->is_sample = !strcmp(bound->format->system, TM_SAMPLE_SYSTEM);
+	format->is_kernel_stack = !format->is_sample && format->layout.frames &&
+	                          format->layout.frames->kind == TM_FIELD_KERNEL_STACK;
 	format->is_plain = bound->role != KERNEL_STACK && bound->role != USER_STACK &&
 	                   !format->has_stack && !format->is_sample &&
 	                   ((struct stacks *)pass->state)->result.source != TM_FLAME_OFF_CPU;
 	if (bound->role == SWITCH)
 		pass->failed |= tm_states_find(&format->states, bound->format,
 		                               pass->trace->set->opts.registry, &err) != 0;
+}
+
+static inline const struct format *format_of(struct tm_pass *pass, const struct tm_record *record,
+                                             const struct tm_bound *bound)
+{
+	struct format *format = &((struct stacks *)pass->state)->formats[record->format];
+
+	if (TM_UNLIKELY(!format->is_known))
+		learn_format(pass, format, bound);
 	return format;
 }
 
@@ -252,15 +260,21 @@ static void step_graph(struct tm_pass *pass, const struct tm_record *record,
 }
 
 /* Returns the weight. */
-static uint64_t add_frames(struct tm_pass *pass, struct sample *sample,
+static inline uint64_t add_frames(struct tm_pass *pass, struct sample *sample,
                            const struct tm_record *record, const struct format *format)
 {
+	struct tm_folder *folder = &((struct stacks *)pass->state)->folder;
+
+	if (format->is_kernel_stack) {
+		sample->kernel = tm_fold_kernel_stack(folder, &format->layout, record);
+		return 1;
+	}
 	struct tm_stack stack =
 	    tm_stack_of(&format->layout, record->data, record->size, record->pid, record->ts);
 	bool is_sampled = format->is_sample || format->layout.kernel_frames;
 
 	*(stack.kernel_count ? &sample->kernel : &sample->user) =
-	    tm_fold_chain(&((struct stacks *)pass->state)->folder, &stack, is_sampled);
+	    tm_fold_chain(folder, &stack, is_sampled);
 	return stack.period;
 }
 
@@ -390,7 +404,9 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
 		return;
 	}
 	/* An interrupt's events may come between an event and its stack. */
-	int64_t flags = tm_bound_int(bound, FLAGS, record);
+	uint64_t flags = tm_bound_is(bound, record, (const uint8_t[]){1}, 1)
+	                     ? tm_bound_bits(bound, FLAGS, record, 1)
+	                     : (uint64_t)tm_bound_int(bound, FLAGS, record);
 	size_t context = flags & IN_NMI ? 3 : flags & IN_HARDIRQ ? 2 : (flags & IN_SOFTIRQ) != 0;
 	struct latest *latest = &self->latest[record->lane - pass->source->first_lane][context];
 

@@ -89,6 +89,8 @@ static void add_text(struct tm_buf *out, struct tm_span text)
 
 		tm_buf_add(out, text.ptr, plain);
 		text = tm_span_after(text, plain);
+		if (!text.len)
+			return;
 		if (tm_span_skip(&text, "<")) {
 			tm_buf_add_str(out, "&lt;");
 		} else if (tm_span_skip(&text, ">")) {
@@ -97,7 +99,7 @@ static void add_text(struct tm_buf *out, struct tm_span text)
 			tm_buf_add_str(out, "&amp;");
 		} else if (tm_span_skip(&text, "\xef\xbf\xbe") || tm_span_skip(&text, "\xef\xbf\xbf")) {
 			tm_buf_add_str(out, "&#xfffd;");
-		} else if (text.len) {
+		} else {
 			tm_buf_add_char(out, *text.ptr);
 			text = tm_span_after(text, 1);
 		}
