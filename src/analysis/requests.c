@@ -378,7 +378,8 @@ static inline char operation_of(struct tm_span type)
 	return type.len && *type.ptr ? *type.ptr : 'N';
 }
 
-TM_SPECIALIZE enum tm_request_step take(struct tm_requests *requests, const struct tm_record *record,
+TM_SPECIALIZE enum tm_request_step take(struct tm_requests *requests,
+                                        const struct tm_record *record,
                                         const struct tm_bound *bound, int role, uint32_t dev,
                                         uint64_t sector, uint32_t sectors, char operation)
 {

@@ -60,27 +60,45 @@ struct tm_chains {
 struct tm_folder {
 	struct tm_pass *pass;
 	struct tm_tree *tree;
-	struct tm_intern runs;    /* each a uint32_t for a frame: its name, and a bit for the kernel */
+	struct tm_intern runs; /* each a uint32_t for a frame: its name, and a bit for the kernel */
 	struct tm_chains chains, kernel_stacks;
-	struct tm_map functions;  /* address to name */
-	struct tm_map tasks;      /* name to frame */
-	struct tm_map tops;       /* frame and run to frame */
+	struct tm_map functions; /* address to name */
+	struct tm_map tasks;     /* name to frame */
+	struct tm_map tops;      /* frame and run to frame */
 	struct tm_frame_cache cache;
 	struct tm_buf scratch;
 };
 
-/* The frame of a task, whose name is an id of tm_pass_text(). */
-uint32_t tm_fold_task(struct tm_folder *folder, uint32_t comm);
+/* The slow ways of the inline functions below. */
+uint32_t tm_fold_new_task(struct tm_folder *folder, uint32_t comm);
+uint32_t tm_fold_new_run(struct tm_folder *folder, uint32_t frame, uint32_t run);
 uint32_t tm_fold_new_call(struct tm_folder *folder, uint32_t caller, uint32_t before,
                           uint64_t address);
+
 /* The run of @stack; TM_NO_FRAMES if it is empty. */
 uint32_t tm_fold_chain(struct tm_folder *folder, const struct tm_stack *stack, bool is_sampled);
 /* The same for one of ftrace's kernel stacks, whose bytes alone decide it. */
 uint32_t tm_fold_kernel_stack(struct tm_folder *folder, const struct tm_stack_layout *layout,
                               const struct tm_record *record);
-/* The last frame of @run on top of @frame. */
-uint32_t tm_fold_run(struct tm_folder *folder, uint32_t frame, uint32_t run);
 void tm_folder_free(struct tm_folder *folder);
+
+/* The frame of a task, whose name is an id of tm_pass_text(). */
+static inline uint32_t tm_fold_task(struct tm_folder *folder, uint32_t comm)
+{
+	uint32_t frame = tm_map_get(&folder->tasks, comm, TM_TREE_ROOT);
+
+	return TM_LIKELY(frame) ? frame : tm_fold_new_task(folder, comm);
+}
+
+/* The last frame of @run on top of @frame. */
+static inline uint32_t tm_fold_run(struct tm_folder *folder, uint32_t frame, uint32_t run)
+{
+	if (run == TM_NO_FRAMES)
+		return frame;
+	uint32_t top = tm_map_get(&folder->tops, (uint64_t)frame << 32 | run, TM_TREE_ROOT);
+
+	return TM_LIKELY(top) ? top : tm_fold_new_run(folder, frame, run);
+}
 
 /*
  * The frame of a call of the function at @address. @before is that of the call that @caller made

@@ -14,12 +14,8 @@ static uint32_t remember(struct tm_folder *folder, struct tm_map *map, uint64_t 
 	return value;
 }
 
-uint32_t tm_fold_task(struct tm_folder *folder, uint32_t comm)
+uint32_t tm_fold_new_task(struct tm_folder *folder, uint32_t comm)
 {
-	uint32_t frame = tm_map_get(&folder->tasks, comm, TM_TREE_ROOT);
-
-	if (TM_LIKELY(frame))
-		return frame;
 	uint32_t name = tm_tree_name(folder->tree, tm_pass_text_of(folder->pass, comm));
 
 	return remember(folder, &folder->tasks, comm,
@@ -66,7 +62,8 @@ static uint32_t name_frame(struct tm_tree *tree, struct tm_frame frame, bool is_
 
 static uint32_t number_of(struct tm_folder *folder, struct tm_intern *set, struct tm_span bytes)
 {
-	uint32_t id = folder->scratch.failed ? TM_INTERN_NONE : tm_intern_add(set, bytes.ptr, bytes.len);
+	uint32_t id =
+	    folder->scratch.failed ? TM_INTERN_NONE : tm_intern_add(set, bytes.ptr, bytes.len);
 
 	folder->pass->failed |= id == TM_INTERN_NONE;
 	return id;
@@ -137,21 +134,15 @@ uint32_t tm_fold_kernel_stack(struct tm_folder *folder, const struct tm_stack_la
 
 	if (TM_LIKELY(run))
 		return *run;
-	struct tm_stack stack = tm_stack_of(layout, record->data, record->size, record->pid, record->ts);
+	struct tm_stack stack =
+	    tm_stack_of(layout, record->data, record->size, record->pid, record->ts);
 
 	return learn_chain(folder, &folder->kernel_stacks, &stack, false);
 }
 
-uint32_t tm_fold_run(struct tm_folder *folder, uint32_t frame, uint32_t run)
+uint32_t tm_fold_new_run(struct tm_folder *folder, uint32_t frame, uint32_t run)
 {
 	uint64_t key = (uint64_t)frame << 32 | run;
-
-	if (run == TM_NO_FRAMES)
-		return frame;
-	uint32_t top = tm_map_get(&folder->tops, key, TM_TREE_ROOT);
-
-	if (TM_LIKELY(top))
-		return top;
 	struct tm_span items = tm_intern_get(&folder->runs, run);
 
 	for (size_t at = 0; at < items.len; at += sizeof(uint32_t)) {

@@ -260,22 +260,28 @@ static void step_graph(struct tm_pass *pass, const struct tm_record *record,
 }
 
 /* Returns the weight. */
-static inline uint64_t add_frames(struct tm_pass *pass, struct sample *sample,
-                           const struct tm_record *record, const struct format *format)
+static __attribute__((noinline)) uint64_t add_chain(struct tm_pass *pass, struct sample *sample,
+                                                    const struct tm_record *record,
+                                                    const struct format *format)
 {
-	struct tm_folder *folder = &((struct stacks *)pass->state)->folder;
-
-	if (format->is_kernel_stack) {
-		sample->kernel = tm_fold_kernel_stack(folder, &format->layout, record);
-		return 1;
-	}
 	struct tm_stack stack =
 	    tm_stack_of(&format->layout, record->data, record->size, record->pid, record->ts);
 	bool is_sampled = format->is_sample || format->layout.kernel_frames;
 
 	*(stack.kernel_count ? &sample->kernel : &sample->user) =
-	    tm_fold_chain(folder, &stack, is_sampled);
+	    tm_fold_chain(&((struct stacks *)pass->state)->folder, &stack, is_sampled);
 	return stack.period;
+}
+
+/* Likewise. */
+static inline uint64_t add_frames(struct tm_pass *pass, struct sample *sample,
+                                  const struct tm_record *record, const struct format *format)
+{
+	if (!format->is_kernel_stack)
+		return add_chain(pass, sample, record, format);
+	sample->kernel =
+	    tm_fold_kernel_stack(&((struct stacks *)pass->state)->folder, &format->layout, record);
+	return 1;
 }
 
 /* No more of its stack can follow. */

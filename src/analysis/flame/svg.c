@@ -109,18 +109,19 @@ static void add_text(struct tm_buf *out, struct tm_span text)
 /* printf() would take its decimal point from the locale of the program that we are part of. */
 TM_SPECIALIZE void add_decimal(struct tm_buf *out, double value, int places)
 {
-	char digits[TM_INT_ROOM];
+	char *start = tm_buf_reserve(out, 2 * (size_t)TM_INT_ROOM);
 	uint64_t scale = 1;
 
+	if (!start)
+		return;
 	for (int i = 0; i < places; i++)
 		scale *= 10;
 	uint64_t scaled = (uint64_t)(value * (double)scale + 0.5);
+	char *point = tm_put_uint(start, scaled / scale);
 
-	tm_buf_add_uint(out, "", scaled / scale);
-	tm_buf_add_char(out, '.');
-	/* The 1 in front keeps the zeros. */
-	tm_put_uint(digits, scale + scaled % scale);
-	tm_buf_add(out, digits + 1, (size_t)places);
+	/* A 1 in front keeps the zeros, and gives way to the point. */
+	tm_buf_commit(out, tm_put_uint(point, scale + scaled % scale));
+	*point = '.';
 }
 
 static void add_weight(struct tm_buf *out, uint64_t weight, const char *unit)

@@ -103,6 +103,8 @@ TM_SPECIALIZE const char *walk_records(struct walk *walk, const uint16_t *index_
 			problem = size < MIN_PAYLOAD ? "a record is too short to be an event" : NULL;
 			break;
 		}
+		/* Another core may have read the records that were here before. */
+		__builtin_prefetch((const char *)out + TM_KIB(4), 1);
 		time += delta;
 		out->ts = (int64_t)time;
 		out->data = payload;
