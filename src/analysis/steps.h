@@ -17,8 +17,10 @@ tm_pass_steps(struct tm_pass *pass, const struct tm_record *const *records, size
 		const struct tm_record *record = *records;
 		const struct tm_bound *bound = familiar[record->format];
 
+		/* Another core has loaded them, and most payloads lie in two cache lines. */
 		__builtin_prefetch(records[TM_BATCH_SLACK]);
 		__builtin_prefetch(records[TM_BATCH_SLACK / 2]->data);
+		__builtin_prefetch(records[TM_BATCH_SLACK / 2]->data + 60);
 		if (TM_UNLIKELY(!bound || record->ts >= pass->calm_until) &&
 		    !(bound = tm_pass_prepare(pass, record)))
 			continue;

@@ -31,7 +31,7 @@ struct tm_history {
 
 /* So many pointers to records follow the last of a batch that has any, for a loop that looks ahead.
  */
-#define TM_BATCH_SLACK 16
+#define TM_BATCH_SLACK 48
 
 struct tm_batch {
 	const struct tm_record *const *records;
