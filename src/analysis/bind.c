@@ -37,7 +37,7 @@ static uint8_t form_of(const struct tm_field *field)
 	if (field->place != TM_PLACE_FIXED)
 		return 0;
 	if (field->kind == TM_FIELD_STRING)
-		return field->size >= sizeof(uint64_t) ? TM_CHARS : 0;
+		return field->size >= 16 ? TM_MORE_CHARS : field->size >= 8 ? TM_CHARS : 0;
 	bool is_plain = field->big_endian == TM_HOST_BIG_ENDIAN && field->size == field->width;
 
 	return is_int(field) && is_plain ? field->width : 0;
@@ -47,11 +47,12 @@ static void bind_field(struct tm_bound *bound, size_t index, const struct tm_fie
 {
 	bound->fields[index] = field;
 	bound->cuts[index] = cut_of(field);
+	bound->reaches[index] = index ? bound->reaches[index - 1] : 0;
 	if (!field)
 		return;
 	bound->forms[index] = form_of(field);
 	bound->offsets[index] = field->offset;
-	bound->reaches[index] = TM_MAX(tm_field_end(field), index ? bound->reaches[index - 1] : 0);
+	bound->reaches[index] = TM_MAX(tm_field_end(field), bound->reaches[index]);
 }
 
 int tm_bind(const struct tm_fileset *set, const struct tm_wanted *wanted, struct tm_arena *arena,

@@ -31,8 +31,9 @@ struct tm_bound {
 	uint32_t offsets[TM_MAX_BOUND_FIELDS], reaches[TM_MAX_BOUND_FIELDS];
 };
 
-/* The form of an array of at least eight characters. That of an integer is its width. */
+/* The form of an integer is its width. These are arrays of at least 8 and 16 characters. */
 #define TM_CHARS 9
+#define TM_MORE_CHARS 10
 
 /* By format: what the first entry of @wanted that matches gives, or NULL. */
 int tm_bind(const struct tm_fileset *set, const struct tm_wanted *wanted, struct tm_arena *arena,

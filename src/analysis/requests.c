@@ -54,9 +54,10 @@ struct node {
 /* What a record says. */
 struct step {
 	const struct tm_record *record;
-	const struct tm_bound *bound;
+	struct tm_span comm;
 	struct key key;
 	uint32_t sectors;
+	int32_t error;
 };
 
 static inline struct node *node_at(const struct tm_requests *requests, uint32_t number)
@@ -238,8 +239,7 @@ TM_SPECIALIZE struct node *create(struct tm_requests *requests, const struct ste
 	node->request.error = 0;
 	node->request.lane = step->record->lane;
 	node->request.operation = operation_in(key);
-	*node->request.type = '\0';
-	copy_text(node->request.comm, bytes_of(step->record, step->bound->fields[COMM]));
+	copy_text(node->request.comm, step->comm);
 	attach(requests, number, key);
 	return node;
 }
@@ -279,7 +279,13 @@ static inline enum tm_request_step issue(struct tm_requests *requests, const str
 	key.kind |= IN_FLIGHT;
 	if (*link) {
 		node = node_at(requests, *link);
-		attach(requests, detach(requests, link), key);
+		/* Its list stays the same, and it is mostly the last there. */
+		if (TM_UNLIKELY(node->next)) {
+			attach(requests, detach(requests, link), key);
+		} else {
+			node->key.kind = key.kind;
+			requests->in_flight++;
+		}
 	} else if (!(node = create(requests, step, key))) {
 		return TM_STEP_NONE;
 	}
@@ -355,8 +361,7 @@ static inline enum tm_request_step complete(struct tm_requests *requests, const 
 	struct node *node = node_at(requests, *link);
 
 	if (!node->request.error)
-		node->request.error = (int32_t)tm_bound_int(
-		    step->bound, step->bound->fields[ERROR] ? ERROR : OLD_ERROR, step->record);
+		node->request.error = step->error;
 	if (TM_UNLIKELY(node->sectors_left > step->sectors && key.sector != NO_SECTOR)) {
 		node->sectors_left -= step->sectors;
 		attach(requests, detach(requests, link),
@@ -364,7 +369,6 @@ static inline enum tm_request_step complete(struct tm_requests *requests, const 
 		return TM_STEP_NONE;
 	}
 	requests->result = &node->request;
-	copy_text(node->request.type, bytes_of(step->record, step->bound->fields[TYPE]));
 	drop(requests, link);
 	return TM_STEP_DONE;
 }
@@ -378,24 +382,21 @@ static inline char operation_of(struct tm_span type)
 	return type.len && *type.ptr ? *type.ptr : 'N';
 }
 
-TM_SPECIALIZE enum tm_request_step take(struct tm_requests *requests,
-                                        const struct tm_record *record,
-                                        const struct tm_bound *bound, int role, uint32_t dev,
-                                        uint64_t sector, uint32_t sectors, char operation)
+/* @step lacks its key. */
+TM_SPECIALIZE enum tm_request_step take(struct tm_requests *requests, struct step step, int role,
+                                        uint32_t dev, uint64_t sector, char operation)
 {
 	/* One without a sector is issued at 0, and may complete at -1. */
-	if (TM_UNLIKELY(operation == 'F' || !(sector | sectors)))
+	if (TM_UNLIKELY(operation == 'F' || !(sector | step.sectors)))
 		sector = NO_SECTOR;
-	uint64_t kind = (uint64_t)dev << 16 | (uint64_t)(uint8_t)operation << 8;
-	struct step step = {record, bound, key_of(requests, sector, kind), sectors};
-
+	step.key = key_of(requests, sector, (uint64_t)dev << 16 | (uint64_t)(uint8_t)operation << 8);
 	if (role == TM_REQUEST_COMPLETE)
 		return complete(requests, &step);
 	if (role == TM_REQUEST_ISSUE)
 		return issue(requests, &step);
 	if (role == TM_REQUEST_GET) {
 		/* An empty one only asks for a flush, and is never issued itself. */
-		if (sectors)
+		if (step.sectors)
 			start_waiting(requests, &step);
 	} else if (role == TM_REQUEST_INSERT) {
 		insert(requests, &step);
@@ -411,13 +412,16 @@ static __attribute__((noinline)) enum tm_request_step
 take_any(struct tm_requests *requests, const struct tm_record *record, const struct tm_bound *bound)
 {
 	uint64_t sector = (uint64_t)tm_bound_int(bound, SECTOR, record);
+	struct step step = {
+	    record, bytes_of(record, bound->fields[COMM]),
+	    .sectors = (uint32_t)tm_bound_int(bound, SECTORS, record),
+	    .error = (int32_t)tm_bound_int(bound, bound->fields[ERROR] ? ERROR : OLD_ERROR, record)};
 
 	if (!requests->lists.len && !start_lists(requests))
 		return TM_STEP_NONE;
 	if (sector == UINT32_MAX && bound->fields[SECTOR]->width == 4)
 		sector = NO_SECTOR;
-	return take(requests, record, bound, bound->role, (uint32_t)tm_bound_int(bound, DEV, record),
-	            sector, (uint32_t)tm_bound_int(bound, SECTORS, record),
+	return take(requests, step, bound->role, (uint32_t)tm_bound_int(bound, DEV, record), sector,
 	            operation_of(bytes_of(record, bound->fields[TYPE])));
 }
 
@@ -426,15 +430,21 @@ TM_SPECIALIZE enum tm_request_step take_as(struct tm_requests *requests,
                                            const struct tm_record *record,
                                            const struct tm_bound *bound, int role)
 {
-	if (!tm_bound_is(bound, record, (const uint8_t[]){4, 8, 4, TM_CHARS}, TYPE + 1))
+	bool ends = role == TM_REQUEST_COMPLETE;
+	const uint8_t forms[] = {4, 8, 4, TM_CHARS, ends ? 0 : TM_MORE_CHARS, 4};
+
+	if (!tm_bound_is(bound, record, forms, (ends ? ERROR : COMM) + 1))
 		return take_any(requests, record, bound);
-	uint32_t sectors = (uint32_t)tm_bound_bits(bound, SECTORS, record, 4);
+	struct step step = {record,
+	                    {(const char *)record->data + bound->offsets[COMM], TM_MEMO_KEY_SIZE},
+	                    .sectors = (uint32_t)tm_bound_bits(bound, SECTORS, record, 4),
+	                    .error = ends ? (int32_t)tm_bound_bits(bound, ERROR, record, 4) : 0};
 	char operation = (char)tm_bound_bits(bound, TYPE, record, 1);
 
-	if (TM_UNLIKELY(!sectors || !operation || operation == 'F' || !requests->lists.len))
+	if (TM_UNLIKELY(!step.sectors || !operation || operation == 'F' || !requests->lists.len))
 		return take_any(requests, record, bound);
-	return take(requests, record, bound, role, (uint32_t)tm_bound_bits(bound, DEV, record, 4),
-	            tm_bound_bits(bound, SECTOR, record, 8), sectors, operation);
+	return take(requests, step, role, (uint32_t)tm_bound_bits(bound, DEV, record, 4),
+	            tm_bound_bits(bound, SECTOR, record, 8), operation);
 }
 
 #define TAKER(name, role) \
@@ -462,6 +472,12 @@ enum tm_request_step tm_requests_step(struct tm_requests *requests, const struct
 	if (bound->role == TM_REQUEST_INSERT)
 		return take_insertion(requests, record, bound);
 	return take_any(requests, record, bound);
+}
+
+void tm_request_type(const struct tm_record *record, const struct tm_bound *bound,
+                     char ret[TM_MEMO_KEY_SIZE])
+{
+	copy_text(ret, bytes_of(record, bound->fields[TYPE]));
 }
 
 void tm_requests_forget(struct tm_requests *requests)

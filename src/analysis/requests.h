@@ -33,9 +33,8 @@ struct tm_request {
 	int32_t pid; /* who allocated it, or else who was first seen with it */
 	int32_t error;
 	uint16_t lane;  /* where that task was */
-	char operation; /* the letter of `type` that says it */
-	/* Any bytes may follow the NUL. `type` is `rwbs`, at its completion. */
-	char comm[TM_MEMO_KEY_SIZE], type[TM_MEMO_KEY_SIZE];
+	char operation; /* the letter of `rwbs` that says it */
+	char comm[TM_MEMO_KEY_SIZE]; /* any bytes may follow the NUL */
 };
 
 /* Zeroed is empty. Set `sees_merges` if TM_REQUEST_MERGE is known to be recorded. */
@@ -60,6 +59,9 @@ enum tm_request_step {
 /* Takes a record of tm_request_events. Unless nothing came of it, `result` is the request. */
 enum tm_request_step tm_requests_step(struct tm_requests *requests, const struct tm_record *record,
                                       const struct tm_bound *bound);
+/* The `rwbs` of such a record. Any bytes may follow its NUL. */
+void tm_request_type(const struct tm_record *record, const struct tm_bound *bound,
+                     char ret[TM_MEMO_KEY_SIZE]);
 /* Drops all that is under way: at a loss, and to free it. */
 void tm_requests_forget(struct tm_requests *requests);
 

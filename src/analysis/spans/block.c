@@ -76,7 +76,7 @@ static inline size_t row_of(struct block *self, const struct tm_request *request
 }
 
 static __attribute__((noinline)) void emit(struct tm_pass *pass, const struct tm_request *request,
-                                           int64_t start, int64_t end, const int64_t *sums)
+                                           const struct tm_record *record, int64_t start, const int64_t *sums)
 {
 	struct block *self = pass->state;
 	struct disk *disk = tm_keyed_add(&self->disks, request->dev, sizeof(*disk));
@@ -86,17 +86,19 @@ static __attribute__((noinline)) void emit(struct tm_pass *pass, const struct tm
 	                             .comm = tm_pass_padded(pass, request->comm),
 	                             .lane = request->lane};
 	struct tm_interval interval;
+	char type[TM_MEMO_KEY_SIZE];
 
 	pass->failed |= !disk;
 	if (!disk)
 		return;
 	if (!disk->is_known)
 		*disk = learn_disk(pass, request->dev);
-	tm_interval_from(&interval, pass, &opening, end);
+	tm_request_type(record, pass->bound[record->format], type);
+	tm_interval_from(&interval, pass, &opening, record->ts);
 	interval.values[DEV_COLUMN] = disk->number;
 	interval.values[DISK_COLUMN] = disk->name;
 	interval.values[OPERATION_COLUMN] = operation_of(request->operation);
-	interval.values[RWBS_COLUMN] = tm_pass_padded(pass, request->type);
+	interval.values[RWBS_COLUMN] = tm_pass_padded(pass, type);
 	interval.values[SECTOR_COLUMN] = (int64_t)request->sector;
 	interval.values[BYTES_COLUMN] = sums[0];
 	interval.values[QUEUE_NS_COLUMN] = sums[1];
@@ -106,17 +108,17 @@ static __attribute__((noinline)) void emit(struct tm_pass *pass, const struct tm
 	tm_pass_emit_row(pass, &interval, row_of(self, request));
 }
 
-static inline void complete(struct tm_pass *pass, const struct tm_request *request, int64_t end)
+static inline void complete(struct tm_pass *pass, const struct tm_request *request, const struct tm_record *record)
 {
 	struct block *self = pass->state;
-	int64_t start = self->with_queue ? request->inserted : request->issued;
+	int64_t start = self->with_queue ? request->inserted : request->issued, end = record->ts;
 	const int64_t sums[] = {(int64_t)request->sectors * TM_SECTOR_SIZE,
 	                        tm_elapsed(request->inserted, request->issued),
 	                        tm_elapsed(request->issued, end), request->error != 0};
 
 	if (!tm_pass_tally(pass, row_of(self, request), start, tm_elapsed(start, end), false, sums,
 	                   TM_COUNT(sums)))
-		emit(pass, request, start, end, sums);
+		emit(pass, request, record, start, sums);
 }
 
 TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
@@ -132,7 +134,7 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
 	self->pairing.beginnings += result == TM_STEP_ISSUED;
 	if (result == TM_STEP_DONE) {
 		self->pairing.pairs++;
-		complete(pass, self->requests.result, record->ts);
+		complete(pass, self->requests.result, record);
 	}
 }
 

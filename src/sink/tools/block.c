@@ -71,10 +71,10 @@ const struct tm_request *tm_block_completion(struct tm_block_tool *block,
 	const struct tm_request *request = block->requests.result;
 
 	block->tool.out_of_memory |= tm_requests_failed(&block->requests);
-	if (step != TM_STEP_DONE || !tm_block_is_selected(block, request) ||
-	    (block->type && fnmatch(block->type, request->type, 0) != 0))
+	if (step != TM_STEP_DONE || !tm_block_is_selected(block, request))
 		return NULL;
-	return request;
+	tm_request_type(record, bound, block->rwbs);
+	return block->type && fnmatch(block->type, block->rwbs, 0) != 0 ? NULL : request;
 }
 
 void tm_block_tell_leftovers(struct tm_block_tool *block)

@@ -14,6 +14,7 @@ struct tm_block_tool {
 
 	struct tm_buf disks; /* struct tm_disk; empty for all */
 	struct tm_requests requests;
+	char rwbs[TM_MEMO_KEY_SIZE]; /* of the last tm_block_completion() */
 	bool blind;
 	/* Histograms, sorted by disk. Each is `buckets` + 1 of uint64_t: the disk, then the counts. */
 	struct tm_buf histograms;

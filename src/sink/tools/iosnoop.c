@@ -80,7 +80,7 @@ static void print(struct iosnoop *self, const struct tm_request *request, int64_
 		tm_cell_time(tool, "end_ts", -15, end, TM_SECOND, 6);
 	tm_cell_cut(tool, "comm", -12, tm_span_of(request->comm));
 	tm_cell_int(tool, "pid", -6, request->pid);
-	tm_cell_str(tool, "type", -4, request->type);
+	tm_cell_str(tool, "type", -4, self->block.rwbs);
 	tm_cell_text(tool, "dev", -8, tm_disk_number(room, request->dev));
 	tm_cell_int(tool, "block", -12, (int64_t)request->sector);
 	tm_cell_int(tool, "bytes", -6, (int64_t)request->sectors * TM_SECTOR_SIZE);
