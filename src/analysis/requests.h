@@ -32,8 +32,8 @@ struct tm_request {
 	uint32_t sectors, dev;
 	int32_t pid; /* who allocated it, or else who was first seen with it */
 	int32_t error;
-	uint16_t lane;  /* where that task was */
-	char operation; /* the letter of `rwbs` that says it */
+	uint16_t lane;               /* where that task was */
+	char operation;              /* the letter of `rwbs` that says it */
 	char comm[TM_MEMO_KEY_SIZE]; /* any bytes may follow the NUL */
 };
 

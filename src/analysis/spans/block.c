@@ -76,7 +76,8 @@ static inline size_t row_of(struct block *self, const struct tm_request *request
 }
 
 static __attribute__((noinline)) void emit(struct tm_pass *pass, const struct tm_request *request,
-                                           const struct tm_record *record, int64_t start, const int64_t *sums)
+                                           const struct tm_record *record, int64_t start,
+                                           const int64_t *sums)
 {
 	struct block *self = pass->state;
 	struct disk *disk = tm_keyed_add(&self->disks, request->dev, sizeof(*disk));
@@ -108,7 +109,8 @@ static __attribute__((noinline)) void emit(struct tm_pass *pass, const struct tm
 	tm_pass_emit_row(pass, &interval, row_of(self, request));
 }
 
-static inline void complete(struct tm_pass *pass, const struct tm_request *request, const struct tm_record *record)
+static inline void complete(struct tm_pass *pass, const struct tm_request *request,
+                            const struct tm_record *record)
 {
 	struct block *self = pass->state;
 	int64_t start = self->with_queue ? request->inserted : request->issued, end = record->ts;
