@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 import tracemill
+from scheduling import D, S, Schedule, X, pick
 from spans import Graph, Spans, intervals
 
 LAYOUTS = {"64": {}, "32-big": {"big_endian": True, "long_size": 4}}
@@ -102,3 +103,44 @@ def test_a_frame_keeps_its_many_children_apart(layout, keep):
         weights[";".join(["seven", *stack])] += own
     result = tracemill.open(graph(layout)[0].to_bytes()).analyze("flamegraph", intervals=keep)
     assert sorted(result.folded.splitlines()) == sorted(f"{s} {n}" for s, n in weights.items())
+
+
+def lives():
+    """Tasks are renamed, and end, and others get their pids. Returns the row of each as well."""
+    rng, trace, ts, living, rows = random.Random(1), Schedule(), 100, {}, []
+    for i in range(3000):
+        pid, state = rng.randrange(1, 40), rng.choices([S, D, X], [20, 10, 1])[0]
+        waits, runs = length(rng), length(rng)
+        trace.names[pid] = f"t{i // 500}"
+        if pid in living:
+            row, since, column = living.pop(pid)
+            row[column] += ts - since
+            trace.wake(ts, 0, pid)
+        else:
+            rows.append(row := Counter(pid=pid))
+            trace.bear(ts, 0, pid)
+        trace.run(ts + waits, 0, pid)
+        trace.run(ts := ts + waits + runs, 0, 0, state)
+        row.update(runnable_ns=waits, running_ns=runs)
+        row["comm"] = trace.names[pid]
+        if state != X:
+            living[pid] = row, ts, "sleeping_ns" if state == S else "blocked_ns"
+        ts += 1
+    return trace, rows
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_each_life_of_a_pid_has_its_own_times_and_last_name(keep):
+    (trace, rows), columns = lives(), "pid comm running_ns runnable_ns sleeping_ns blocked_ns"
+    result = tracemill.open(trace.to_bytes()).analyze("task-states", intervals=keep)
+    expected = [tuple(row[name] for name in columns.split()) for row in rows]
+    assert sorted(pick(result.summary, columns)) == sorted(expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"min": 300}, {"end": 40_000_000}])
+def test_the_states_alone_are_those_of_the_listed_intervals(options):
+    trace = tracemill.open(lives()[0].to_bytes())
+    alone, kept = (trace.analyze("task-states", intervals=k, **options) for k in (False, True))
+    assert sum(alone.histogram["count"]) == len(kept.intervals) > 0
+    for part in "summary", "worst", "histogram":
+        assert getattr(alone, part).to_arrow() == getattr(kept, part).to_arrow()

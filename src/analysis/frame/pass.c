@@ -91,7 +91,7 @@ void tm_pass_emit_row(struct tm_pass *pass, struct tm_interval *interval, size_t
 	totals->latest = NULL;
 	tm_pass_emit(pass, interval);
 	if (totals->latest && pass->keeps_all && !pass->lists &&
-	    !(totals->shape->traits & (TM_BY_TASK | TM_BY_COMM | TM_BY_CPU)))
+	    (totals->shape->pivots || !(totals->shape->traits & (TM_BY_TASK | TM_BY_COMM | TM_BY_CPU))))
 		pass->failed |= !tm_totals_number_latest(totals, row);
 }
 

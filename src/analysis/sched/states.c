@@ -1,21 +1,29 @@
 /* task-states: how long each task ran, waited for a CPU, slept and was blocked. */
 #include "analysis/sched/machine.h"
+#include "analysis/tally.h"
 
 enum {
 	STATE,
 	PRIO,
 };
 
-static void ended(struct tm_pass *pass, struct tm_sched_task *task, const struct tm_record *record)
+static __attribute__((noinline)) void emit(struct tm_pass *pass, const struct tm_sched_task *task,
+                                           int64_t end)
 {
 	struct tm_interval interval;
 
-	if (!task->pid)
-		return;
-	tm_machine_interval(pass, task, record->ts, &interval);
+	tm_machine_interval(pass, task, end, &interval);
 	interval.values[STATE] = task->activity;
 	interval.values[PRIO] = task->prio;
-	tm_pass_emit(pass, &interval);
+	tm_pass_emit_row(pass, &interval, task->number);
+}
+
+static void ended(struct tm_pass *pass, struct tm_sched_task *task, const struct tm_record *record)
+{
+	if (task->pid &&
+	    !tm_pass_tally_pivot(pass, task->number, task->since, tm_elapsed(task->since, record->ts),
+	                         task->activity, task->comm))
+		emit(pass, task, record->ts);
 }
 
 static int start(struct tm_pass *pass, struct tm_error *err)
