@@ -34,6 +34,7 @@ tm_pass_steps(struct tm_pass *pass, const struct tm_record *const *records, size
 	void name(struct tm_pass *pass, const struct tm_record *const *records, size_t count) \
 	{ \
 		tm_pass_steps(pass, records, count, step); \
-	}
+	} \
+	_Static_assert(true, "a semicolon follows")
 
 #endif

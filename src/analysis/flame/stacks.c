@@ -427,9 +427,9 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
 	}
 }
 
-static TM_STEPS(steps, step)
+static TM_STEPS(steps, step);
 
-    static void close_lane(struct tm_pass *pass, size_t lane)
+static void close_lane(struct tm_pass *pass, size_t lane)
 {
 	struct latest *latest = ((struct stacks *)pass->state)->latest[lane];
 

@@ -176,7 +176,7 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
 	tm_handlers_step(pass, &cpu->handlers, record, bound, bound->role - TM_ON_OTHER);
 }
 
-TM_STEPS(tm_past_steps, step)
+TM_STEPS(tm_past_steps, step);
 
 void tm_past_forget(struct tm_pass *pass, const struct tm_record *gap)
 {

@@ -455,7 +455,7 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
 		take_any(pass, record, bound);
 }
 
-TM_STEPS(tm_machine_steps, step)
+TM_STEPS(tm_machine_steps, step);
 
 void tm_machine_step(struct tm_pass *pass, const struct tm_record *record,
                      const struct tm_bound *bound)

@@ -147,10 +147,10 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
 		open->known = false;
 }
 
-static TM_STEPS(steps, step)
+static TM_STEPS(steps, step);
 
-    static void woken(struct tm_pass *pass, struct tm_sched_task *task,
-                      const struct tm_record *record, enum tm_context context)
+static void woken(struct tm_pass *pass, struct tm_sched_task *task, const struct tm_record *record,
+                  enum tm_context context)
 {
 	((struct sleeper *)task)->expiry = *open_in(pass, record, context);
 }

@@ -140,9 +140,9 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
 	}
 }
 
-static TM_STEPS(steps, step)
+static TM_STEPS(steps, step);
 
-    static void free_state(struct tm_pass *pass)
+static void free_state(struct tm_pass *pass)
 {
 	struct block *self = pass->state;
 

@@ -57,9 +57,9 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
 	tm_pass_emit(pass, &interval);
 }
 
-static TM_STEPS(steps, step)
+static TM_STEPS(steps, step);
 
-    static void forget(struct tm_pass *pass, const struct tm_record *gap)
+static void forget(struct tm_pass *pass, const struct tm_record *gap)
 {
 	if (gap)
 		((struct irq *)pass->state)->cpus[pass->cpu_places[gap->lane]].depth = 0;

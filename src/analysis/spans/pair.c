@@ -348,9 +348,9 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
 		enter(pass, record, bound);
 }
 
-static TM_STEPS(steps, step)
+static TM_STEPS(steps, step);
 
-    static int finish(struct tm_pass *pass, struct tm_error *err)
+static int finish(struct tm_pass *pass, struct tm_error *err)
 {
 	(void)err;
 	tm_pairing_note(pass, &((struct pair *)pass->state)->pairing, "intervals");

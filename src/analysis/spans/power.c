@@ -97,10 +97,10 @@ TM_SPECIALIZE void idle_step(struct tm_pass *pass, const struct tm_record *recor
 	self->pairing.ends += !cpu->is_idle;
 }
 
-static TM_STEPS(idle_steps, idle_step)
+static TM_STEPS(idle_steps, idle_step);
 
-    /* A CPU logs its own idle states, so only its own losses matter. */
-    static void idle_forget(struct tm_pass *pass, const struct tm_record *gap)
+/* A CPU logs its own idle states, so only its own losses matter. */
+static void idle_forget(struct tm_pass *pass, const struct tm_record *gap)
 {
 	struct cpu *cpu = gap ? cpu_of(pass, (uint64_t)tm_pass_cpu(pass, gap)) : NULL;
 
@@ -202,9 +202,9 @@ TM_SPECIALIZE void frequency_step(struct tm_pass *pass, const struct tm_record *
 	}
 }
 
-static TM_STEPS(frequency_steps, frequency_step)
+static TM_STEPS(frequency_steps, frequency_step);
 
-    static void end_all(struct tm_pass *pass, int64_t ts)
+static void end_all(struct tm_pass *pass, int64_t ts)
 {
 	const struct tm_buf *cpus = &((struct power *)pass->state)->cpus.items;
 

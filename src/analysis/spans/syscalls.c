@@ -232,9 +232,9 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
 	}
 }
 
-static TM_STEPS(steps, step)
+static TM_STEPS(steps, step);
 
-    static void forget(struct tm_pass *pass, const struct tm_record *gap)
+static void forget(struct tm_pass *pass, const struct tm_record *gap)
 {
 	struct syscalls *self = pass->state;
 
