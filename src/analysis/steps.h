@@ -20,7 +20,8 @@ tm_pass_steps(struct tm_pass *pass, const struct tm_record *const *records, size
 		/* Another core has loaded them, and most payloads lie in two cache lines. */
 		__builtin_prefetch(records[TM_BATCH_SLACK]);
 		__builtin_prefetch(records[TM_BATCH_SLACK / 2]->data);
-		__builtin_prefetch(records[TM_BATCH_SLACK / 2]->data + 60);
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): a gap has any number there, so this wraps. */
+		__builtin_prefetch((const void *)((uintptr_t)records[TM_BATCH_SLACK / 2]->data + 60));
 		if (TM_UNLIKELY(!bound || record->ts >= pass->calm_until) &&
 		    !(bound = tm_pass_prepare(pass, record)))
 			continue;
