@@ -20,18 +20,34 @@ static inline bool clip(const struct tm_past *past, struct tm_stretch *stretch)
 	return stretch->start < stretch->end;
 }
 
-static void append(struct tm_pass *pass, struct tm_buf *list, struct tm_stretch stretch)
+TM_SPECIALIZE void append(struct tm_pass *pass, struct tm_stretches *list,
+                          const struct tm_stretch *stretch, uint32_t name)
 {
+	struct tm_buf *log = &((struct tm_past *)pass->state)->log;
+	size_t place = TM_BUF_COUNT(log, struct tm_stretch);
 	/* The clock of one CPU may be behind that of another. */
-	if (list->len)
-		stretch.start =
-		    TM_MAX(stretch.start, ((struct tm_stretch *)((char *)list->data + list->len))[-1].end);
-	if (stretch.start < stretch.end)
-		tm_buf_add(list, &stretch, sizeof(stretch));
-	pass->failed |= list->failed;
+	int64_t start = list->places.len ? TM_MAX(stretch->start, list->end) : stretch->start;
+
+	if (start >= stretch->end)
+		return;
+	struct tm_stretch *room = place <= UINT32_MAX ? tm_buf_extend(log, sizeof(*room)) : NULL;
+
+	if (room) {
+		/* To copy it whole would wait for the narrow stores that have just made it. */
+		room->start = start;
+		room->end = list->end = stretch->end;
+		room->name = name;
+		room->place = stretch->place;
+		room->waker = stretch->waker;
+		room->waker_name = stretch->waker_name;
+		room->waker_stretches = stretch->waker_stretches;
+		room->activity = stretch->activity;
+		tm_buf_add(&list->places, &(uint32_t){(uint32_t)place}, sizeof(uint32_t));
+	}
+	pass->failed |= !room || list->places.failed;
 }
 
-static struct tm_life *life_of(struct tm_pass *pass, const struct tm_sched_task *task)
+static inline struct tm_life *life_of(struct tm_pass *pass, const struct tm_sched_task *task)
 {
 	struct tm_buf *lives = &((struct tm_past *)pass->state)->lives;
 	size_t end = ((size_t)task->number + 1) * sizeof(struct tm_life);
@@ -47,29 +63,28 @@ static struct tm_life *life_of(struct tm_pass *pass, const struct tm_sched_task 
 }
 
 /* @stretch is clipped. */
-static void add_to_life(struct tm_pass *pass, const struct tm_sched_task *task,
-                        struct tm_stretch stretch)
+TM_SPECIALIZE void add_to_life(struct tm_pass *pass, const struct tm_sched_task *task,
+                               const struct tm_stretch *stretch)
 {
 	struct tm_life *life = life_of(pass, task);
 
 	if (!life)
 		return;
 	life->selected |= tm_pass_selects(pass, task->pid, task->comm);
-	stretch.name = task->comm;
-	append(pass, &life->stretches, stretch);
+	append(pass, &life->stretches, stretch, task->comm);
 }
 
 static void held(struct tm_pass *pass, const struct tm_sched_task *task, uint32_t place,
                  int64_t end)
 {
 	struct tm_past *past = pass->state;
-	struct tm_stretch stretch = {task->since, end, task->comm, place, .pid = task->pid};
+	struct tm_stretch stretch = {task->since, end, .place = place, .pid = task->pid};
 
 	if (!clip(past, &stretch))
 		return;
-	append(pass, &past->cpus[place].tasks, stretch);
+	append(pass, &past->cpus[place].tasks, &stretch, task->comm);
 	if (task->pid)
-		add_to_life(pass, task, stretch);
+		add_to_life(pass, task, &stretch);
 }
 
 static void moved(struct tm_pass *pass, struct tm_sched_task *task, int64_t ts)
@@ -98,13 +113,13 @@ static void add_wait(struct tm_pass *pass, struct traveller *traveller, int64_t 
 		    .place = i < legs ? traveller->leg_places[i] : last, .activity = TM_RUNNABLE};
 
 		if (clip(pass->state, &stretch))
-			add_to_life(pass, task, stretch);
+			add_to_life(pass, task, &stretch);
 	}
 	traveller->leg_count = 0;
 }
 
-static void name_waker(struct tm_pass *pass, const struct tm_sched_task *task,
-                       const struct tm_record *record, struct tm_stretch *stretch)
+static inline void name_waker(struct tm_pass *pass, const struct tm_sched_task *task,
+                              const struct tm_record *record, struct tm_stretch *stretch)
 {
 	const struct tm_past *past = pass->state;
 	const struct tm_handlers *handlers = &past->cpus[pass->cpu_places[record->lane]].handlers;
@@ -120,7 +135,7 @@ static void name_waker(struct tm_pass *pass, const struct tm_sched_task *task,
 
 	if (life) {
 		stretch->waker = waker->number;
-		stretch->waker_stretches = (uint32_t)TM_BUF_COUNT(&life->stretches, struct tm_stretch);
+		stretch->waker_stretches = (uint32_t)tm_stretch_count(&life->stretches);
 	}
 }
 
@@ -134,7 +149,7 @@ static void add_sleep(struct tm_pass *pass, const struct tm_sched_task *task,
 		return;
 	if (task->raced || pass->bound[record->format]->role != TM_ON_SWITCH)
 		name_waker(pass, task, record, &stretch);
-	add_to_life(pass, task, stretch);
+	add_to_life(pass, task, &stretch);
 }
 
 static void ended(struct tm_pass *pass, struct tm_sched_task *task, const struct tm_record *record)
@@ -168,10 +183,8 @@ TM_SPECIALIZE void step(struct tm_pass *pass, const struct tm_record *record,
 	}
 	struct tm_stretch stretch = {.start = cpu->since, .end = record->ts};
 
-	if (cpu->handlers.depth && clip(past, &stretch)) {
-		stretch.name = cpu->handlers.open[cpu->handlers.depth - 1].name;
-		append(pass, &cpu->interrupts, stretch);
-	}
+	if (cpu->handlers.depth && clip(past, &stretch))
+		append(pass, &cpu->interrupts, &stretch, cpu->handlers.open[cpu->handlers.depth - 1].name);
 	cpu->since = record->ts;
 	tm_handlers_step(pass, &cpu->handlers, record, bound, bound->role - TM_ON_OTHER);
 }
@@ -207,11 +220,12 @@ void tm_past_free(struct tm_pass *pass)
 	struct tm_past *past = pass->state;
 
 	for (size_t i = 0; i < TM_BUF_COUNT(&past->lives, struct tm_life); i++)
-		tm_buf_free(&((struct tm_life *)past->lives.data)[i].stretches);
+		tm_buf_free(&((struct tm_life *)past->lives.data)[i].stretches.places);
 	for (size_t i = 0; past->cpus && i < pass->cpu_count; i++) {
-		tm_buf_free(&past->cpus[i].tasks);
-		tm_buf_free(&past->cpus[i].interrupts);
+		tm_buf_free(&past->cpus[i].tasks.places);
+		tm_buf_free(&past->cpus[i].interrupts.places);
 	}
+	tm_buf_free(&past->log);
 	tm_buf_free(&past->lives);
 	tm_machine_free(pass);
 }

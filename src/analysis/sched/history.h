@@ -5,7 +5,6 @@
 #include "analysis/sched/machine.h"
 #include "analysis/spans/handlers.h"
 
-/* Each list of these is in order, and none overlaps another. */
 struct tm_stretch {
 	int64_t start, end;
 	uint32_t name;  /* of the task at the time, or of the interrupt */
@@ -19,14 +18,20 @@ struct tm_stretch {
 	uint8_t activity;         /* TM_UNSEEN is the time before its birth, which `waker` ended */
 };
 
+/* They are in order, and none overlaps another. Zeroed is empty. */
+struct tm_stretches {
+	struct tm_buf places; /* uint32_t, in the log */
+	int64_t end;          /* of the last */
+};
+
 struct tm_life {
-	struct tm_buf stretches;
+	struct tm_stretches stretches;
 	int32_t pid;
 	bool selected;
 };
 
 struct tm_cpu_history {
-	struct tm_buf tasks, interrupts;
+	struct tm_stretches tasks, interrupts;
 	struct tm_handlers handlers;
 	int64_t since; /* the last change of those */
 };
@@ -35,6 +40,7 @@ struct tm_cpu_history {
 struct tm_past {
 	struct tm_machine machine;
 	struct tm_range times;
+	struct tm_buf log;   /* all stretches: one large array fills faster than thousands that grow */
 	struct tm_buf lives; /* by the tasks' numbers */
 	struct tm_cpu_history *cpus;
 };
@@ -46,5 +52,16 @@ int tm_past_start(struct tm_pass *pass, struct tm_error *err);
 void tm_past_steps(struct tm_pass *pass, const struct tm_record *const *records, size_t count);
 void tm_past_forget(struct tm_pass *pass, const struct tm_record *gap);
 void tm_past_free(struct tm_pass *pass);
+
+static inline size_t tm_stretch_count(const struct tm_stretches *list)
+{
+	return TM_BUF_COUNT(&list->places, uint32_t);
+}
+
+static inline const struct tm_stretch *tm_stretch_at(const struct tm_past *past,
+                                                     const struct tm_stretches *list, size_t index)
+{
+	return (const struct tm_stretch *)past->log.data + ((const uint32_t *)list->places.data)[index];
+}
 
 #endif

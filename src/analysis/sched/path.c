@@ -37,24 +37,33 @@ static const struct tm_life *life_of(const struct walk *walk, uint32_t task)
 
 static const struct tm_stretch *stretch_of(const struct walk *walk, const struct leg *leg)
 {
-	return (const struct tm_stretch *)life_of(walk, leg->task)->stretches.data + leg->next;
+	return tm_stretch_at(walk->past, &life_of(walk, leg->task)->stretches, leg->next);
 }
 
 /* The number of the first stretch of @list that ends after @ts. */
-static size_t find(const struct tm_buf *list, int64_t ts)
+static size_t find(const struct walk *walk, const struct tm_stretches *list, int64_t ts)
 {
-	const struct tm_stretch *stretches = list->data;
 	size_t low = 0;
 
-	for (size_t high = TM_BUF_COUNT(list, struct tm_stretch); low < high;) {
+	for (size_t high = tm_stretch_count(list); low < high;) {
 		size_t middle = low + (high - low) / 2;
 
-		if (stretches[middle].end <= ts)
+		if (tm_stretch_at(walk->past, list, middle)->end <= ts)
 			low = middle + 1;
 		else
 			high = middle;
 	}
 	return low;
+}
+
+/* The stretch at @index, or NULL unless there is one and it starts before @end. */
+static const struct tm_stretch *before(const struct walk *walk, const struct tm_stretches *list,
+                                       size_t index, int64_t end)
+{
+	const struct tm_stretch *stretch =
+	    index < tm_stretch_count(list) ? tm_stretch_at(walk->past, list, index) : NULL;
+
+	return stretch && stretch->start < end ? stretch : NULL;
 }
 
 /* Make the intervals to come those of the stretch that @leg is at. */
@@ -87,16 +96,17 @@ static void emit(struct walk *walk, int64_t start, int64_t end, int64_t holder_p
 }
 
 /* The same, but for the parts in which an interrupt held the CPU. */
-static void emit_around_interrupts(struct walk *walk, const struct tm_buf *list, int64_t start,
-                                   int64_t end, int64_t holder_pid, int64_t holder_name)
+static void emit_around_interrupts(struct walk *walk, const struct tm_stretches *list,
+                                   int64_t start, int64_t end, int64_t holder_pid,
+                                   int64_t holder_name)
 {
-	const struct tm_stretch *all = list->data;
+	const struct tm_stretch *held;
 
-	for (size_t i = find(list, start);
-	     start < end && i < TM_BUF_COUNT(list, *all) && all[i].start < end; i++) {
-		emit(walk, start, all[i].start, holder_pid, holder_name);
-		emit(walk, TM_MAX(start, all[i].start), TM_MIN(end, all[i].end), TM_NULL, all[i].name);
-		start = all[i].end;
+	for (size_t i = find(walk, list, start); start < end && (held = before(walk, list, i, end));
+	     i++) {
+		emit(walk, start, held->start, holder_pid, holder_name);
+		emit(walk, TM_MAX(start, held->start), TM_MIN(end, held->end), TM_NULL, held->name);
+		start = held->end;
 	}
 	emit(walk, start, end, holder_pid, holder_name);
 }
@@ -104,14 +114,14 @@ static void emit_around_interrupts(struct walk *walk, const struct tm_buf *list,
 static void emit_holders(struct walk *walk, const struct tm_cpu_history *cpu, int64_t start,
                          int64_t end)
 {
-	const struct tm_stretch *all = cpu->tasks.data;
+	const struct tm_stretch *held;
 
-	for (size_t i = find(&cpu->tasks, start);
-	     i < TM_BUF_COUNT(&cpu->tasks, *all) && all[i].start < end; i++) {
-		emit_around_interrupts(walk, &cpu->interrupts, start, all[i].start, TM_NULL, TM_NULL);
-		emit_around_interrupts(walk, &cpu->interrupts, TM_MAX(start, all[i].start),
-		                       TM_MIN(end, all[i].end), all[i].pid, all[i].name);
-		start = all[i].end;
+	for (size_t i = find(walk, &cpu->tasks, start); (held = before(walk, &cpu->tasks, i, end));
+	     i++) {
+		emit_around_interrupts(walk, &cpu->interrupts, start, held->start, TM_NULL, TM_NULL);
+		emit_around_interrupts(walk, &cpu->interrupts, TM_MAX(start, held->start),
+		                       TM_MIN(end, held->end), held->pid, held->name);
+		start = held->end;
 	}
 	emit_around_interrupts(walk, &cpu->interrupts, start, end, TM_NULL, TM_NULL);
 }
@@ -137,11 +147,11 @@ static void emit_unknown(struct walk *walk, const struct leg *leg, int64_t start
  */
 static bool descend(struct walk *walk, const struct tm_stretch *sleep, int64_t start, int64_t end)
 {
-	const struct tm_buf *list = &life_of(walk, sleep->waker)->stretches;
-	const struct tm_stretch *all = list->data;
-	struct leg leg = {sleep->waker, find(list, start), sleep->waker_stretches, start, end};
+	const struct tm_stretches *list = &life_of(walk, sleep->waker)->stretches;
+	struct leg leg = {sleep->waker, find(walk, list, start), sleep->waker_stretches, start, end};
 
-	leg.count += leg.count < TM_BUF_COUNT(list, *all) && all[leg.count].activity == TM_RUNNING;
+	leg.count += leg.count < tm_stretch_count(list) &&
+	             tm_stretch_at(walk->past, list, leg.count)->activity == TM_RUNNING;
 	tm_buf_add(&walk->legs, &leg, sizeof(leg));
 	return !walk->legs.failed;
 }
@@ -185,15 +195,14 @@ static bool take_step(struct walk *walk)
 static bool follow(struct walk *walk, uint32_t task)
 {
 	const struct tm_life *life = life_of(walk, task);
-	const struct tm_stretch *all = life->stretches.data;
-	struct leg leg = {.task = task, .count = TM_BUF_COUNT(&life->stretches, *all)};
+	struct leg leg = {.task = task, .count = tm_stretch_count(&life->stretches)};
 
-	while (leg.next < leg.count && all[leg.next].activity == TM_UNSEEN)
+	while (leg.next < leg.count && stretch_of(walk, &leg)->activity == TM_UNSEEN)
 		leg.next++;
 	if (leg.next == leg.count)
 		return false;
-	leg.now = all[leg.next].start;
-	leg.end = all[leg.count - 1].end;
+	leg.now = stretch_of(walk, &leg)->start;
+	leg.end = life->stretches.end;
 	walk->interval.values[TARGET_PID] = life->pid;
 	tm_buf_add(&walk->legs, &leg, sizeof(leg));
 	while (walk->legs.len && take_step(walk))
